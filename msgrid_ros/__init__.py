@@ -1,0 +1,25 @@
+"""A road-aware LiDAR 3D object detector for ROS 2 and Python."""
+
+from typing import TYPE_CHECKING, Any
+
+from msgrid_ros.errors import MsgridError
+
+if TYPE_CHECKING:
+    from msgrid_ros.detections import Detections, Mounting
+    from msgrid_ros.detector import Detector
+
+__version__ = "0.1.0"
+__all__ = ["Detections", "Detector", "Mounting", "MsgridError"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `msgrid --help` does not wait for torch."""
+    if name == "Detector":
+        from msgrid_ros import detector
+
+        return detector.Detector
+    if name in ("Detections", "Mounting"):
+        from msgrid_ros import detections
+
+        return getattr(detections, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

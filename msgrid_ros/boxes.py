@@ -1,0 +1,71 @@
+"""The box convention, and its geometry in NumPy.
+
+A box is nine numbers: centre x, y, z; length, width, height along its own x, y, z axes; and roll,
+pitch, yaw in radians, with R = Rz(yaw) · Ry(pitch) · Rx(roll) as in ROS. Its front faces its +x.
+
+      5 ---- 4          z
+     /|     /|          |  x
+    6 ---- 7 |          | /
+    | 1 ---| 0     y ---+
+    |/     |/
+    2 ---- 3
+"""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+CORNER_SIGNS = np.array(
+    [(x, y, z) for z in (-1, 1) for x, y in ((1, -1), (1, 1), (-1, 1), (-1, -1))], np.float32
+)
+EDGES = np.array(
+    [(i + top, (i + 1) % 4 + top) for top in (0, 4) for i in range(4)]
+    + [(i, i + 4) for i in range(4)]
+)
+
+
+def rotations(boxes: np.ndarray) -> np.ndarray:
+    """(M, 3, 3) matrices whose columns are each box's axes."""
+    if not len(boxes):
+        return np.empty((0, 3, 3))
+    return Rotation.from_euler("xyz", boxes[:, 6:9]).as_matrix()
+
+
+def quaternions(boxes: np.ndarray) -> np.ndarray:
+    """(M, 4) orientations as x, y, z, w."""
+    if not len(boxes):
+        return np.empty((0, 4))
+    return Rotation.from_euler("xyz", boxes[:, 6:9]).as_quat()
+
+
+def corners(boxes: np.ndarray) -> np.ndarray:
+    """(M, 8, 3) corners, numbered as in the drawing above."""
+    local = CORNER_SIGNS * boxes[:, None, 3:6] / 2
+    return local @ rotations(boxes).transpose(0, 2, 1) + boxes[:, None, :3]
+
+
+def transform_points(points: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """(N, 3 or more) points moved by a 4 × 4 rigid transform. Further columns are kept."""
+    moved = points.copy()
+    matrix = transform.astype(points.dtype)
+    moved[:, :3] = points[:, :3] @ matrix[:3, :3].T + matrix[:3, 3]
+    return moved
+
+
+def transform_boxes(boxes: np.ndarray, transform: np.ndarray) -> np.ndarray:
+    """(M, 9) boxes moved by a 4 × 4 rigid transform."""
+    moved = transform_points(boxes, transform)
+    if len(boxes):
+        turned = Rotation.from_matrix(transform[:3, :3] @ rotations(boxes))
+        moved[:, 6:9] = turned.as_euler("xyz")
+    return moved
+
+
+def to_box_frame(points: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """(N, 3) coordinates of points along one box's own axes."""
+    return (points[:, :3] - box[:3]) @ rotations(box[None])[0].astype(points.dtype)
+
+
+def contains(boxes: np.ndarray, points: np.ndarray, margin: float = 0.0) -> np.ndarray:
+    """(M, N) booleans: whether each box, grown by `margin` on every side, holds each point."""
+    local = (points[None, :, :3] - boxes[:, None, :3]) @ rotations(boxes)
+    return (np.abs(local) <= boxes[:, None, 3:6] / 2 + margin).all(axis=2)

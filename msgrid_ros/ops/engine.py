@@ -1,0 +1,83 @@
+"""Which implementation of an operation runs, and whether shapes may depend on the data."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from torch import Tensor
+
+from msgrid_ros.errors import MsgridError
+
+ENGINES = {
+    "plain": (),
+    "numba": ("cpu",),
+    "triton": ("gpu",),
+}
+"""Each engine's modules. An operation that none of them defines runs its plain definition."""
+
+_engine = ContextVar("engine", default="auto")
+_static = ContextVar("static", default=False)
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+@cache
+def resolve(engine: str, device_type: str) -> str:
+    """The engine that a user's choice means on this kind of device."""
+    if engine == "auto":
+        if device_type == "cpu":
+            return "numba"
+        return "triton" if device_type == "cuda" and importlib.util.find_spec("triton") else "plain"
+    if engine not in ENGINES:
+        raise MsgridError(f"unknown engine {engine!r}: choose auto, {', '.join(ENGINES)}")
+    return engine
+
+
+@contextmanager
+def use(engine: str, static_shapes: bool = False) -> Iterator[None]:
+    """Run operations on an engine.
+
+    With static shapes nothing waits for the device, as a CUDA graph requires: results keep their
+    largest possible size, with the live rows first and padding after them.
+    """
+    chosen, static = _engine.set(engine), _static.set(static_shapes)
+    try:
+        yield
+    finally:
+        _engine.reset(chosen)
+        _static.reset(static)
+
+
+def current() -> str:
+    """The engine chosen by the innermost `use`."""
+    return _engine.get()
+
+
+def live_rows(live: Tensor) -> int:
+    """How many leading entries of a (..., N) mask to keep, given that the live ones come first."""
+    if _static.get() or not live.numel():
+        return live.shape[-1]
+    return int(live.sum(dim=-1).max())
+
+
+def dispatched(plain: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Route a plain definition to the current engine's function of the same name."""
+
+    @cache
+    def find(engine: str, device_type: str) -> Callable[..., Result]:
+        for name in ENGINES[resolve(engine, device_type)]:
+            module = importlib.import_module(f"msgrid_ros.ops.{name}")
+            if hasattr(module, plain.__name__):
+                return getattr(module, plain.__name__)
+        return plain
+
+    @wraps(plain)
+    def call(*args: Any, **kwargs: Any) -> Result:
+        return find(_engine.get(), args[0].device.type)(*args, **kwargs)
+
+    return call

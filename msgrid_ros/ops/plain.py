@@ -1,0 +1,151 @@
+"""The definition of every operation, in plain PyTorch for any device.
+
+The kernels in `cpu/` and `gpu/` have the same names and signatures, and are tested against these.
+Index -1 always means "nothing there".
+"""
+
+import torch
+from torch import Tensor
+
+from msgrid_ros.ops.keys import DEAD
+
+
+def merge(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Average the (N, C) values that share a key, leaving out DEAD keys.
+
+    Returns sorted keys (M,), means (M, C) and counts (M,), the last two as float32.
+    """
+    live = keys != DEAD
+    unique, inverse, counts = keys[live].unique(return_inverse=True, return_counts=True)
+    sums = values.new_zeros(len(unique), values.shape[1], dtype=torch.float64)
+    sums.index_add_(0, inverse, values[live].double())
+    return unique, (sums / counts[:, None]).float(), counts.float()
+
+
+def lookup(keys: Tensor, queries: Tensor, steps: Tensor) -> Tensor:
+    """The (K, M) int32 neighbour table: where `queries[m] + steps[k]` stands in `keys`.
+
+    All three are sorted. A DEAD query finds nothing.
+    """
+    wanted = queries + steps[:, None]
+    rows = torch.searchsorted(keys, wanted)
+    found = torch.cat([keys, keys.new_full((1,), DEAD)])[rows] == wanted
+    return torch.where(found & (queries != DEAD), rows, -1).int()
+
+
+def convolve(
+    features: Tensor,
+    table: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    relu: bool = False,
+) -> Tensor:
+    """(M, O) sums over k of `features[table[k]] @ weight[k]`, for (N, I) and (K, I, O) inputs."""
+    out = features.new_zeros(table.shape[1], weight.shape[2])
+    for rows, matrix in zip(table, weight.to(features.dtype), strict=True):
+        (targets,) = torch.where(rows >= 0)
+        out.index_add_(0, targets, (features[rows[targets]] @ matrix).to(out.dtype))
+    for term in (bias, residual):
+        if term is not None:
+            out = out + term.to(out.dtype)
+    return out.relu() if relu else out
+
+
+def convolve_weight_gradient(features: Tensor, table: Tensor, gradient: Tensor) -> Tensor:
+    """The (K, I, O) float32 gradient of `convolve`'s weight, given that of its (M, O) output."""
+    return torch.stack(
+        [features[rows[rows >= 0]].float().T @ gradient[rows >= 0].float() for rows in table]
+    )
+
+
+def members(
+    positions: Tensor, spans: Tensor, centres: Tensor, axes: Tensor, reach: Tensor, limit: int
+) -> Tensor:
+    """(R, limit) int32 rows of the (N, 3) positions inside each of R boxes, in ascending order.
+
+    Box r looks at rows `spans[r, 0]` to `spans[r, 1]`, exclusive. Its (3, 3) `axes` are columns
+    and its `reach` is half its extents. Where n > limit rows are inside, they are thinned
+    evenly: slot s takes the one of rank `s * n // limit`.
+    """
+    out = torch.full((len(spans), limit), -1, dtype=torch.int32, device=positions.device)
+    for r, (start, stop) in enumerate(spans.tolist()):
+        local = (positions[start:stop] - centres[r]) @ axes[r]
+        (rows,) = torch.where((local.abs() <= reach[r]).all(dim=1))
+        if len(rows) > limit:
+            rows = rows[torch.arange(limit, device=rows.device) * len(rows) // limit]
+        out[r, : len(rows)] = rows + start
+    return out
+
+
+def ball_max(
+    values: Tensor, positions: Tensor, counts: Tensor, queries: Tensor, radii: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Per channel, the largest of the (R, V, C) values that lie near each (R, G, 3) query.
+
+    Only the first `counts[r]` of the (R, V, 3) positions count, and only those strictly within
+    the query's radius, of (G,). Returns the (R, G, C) maxima, 0 for an empty ball, and the int16
+    slots that they came from, -1 for an empty ball. The first slot wins a tie.
+    """
+    slots = torch.arange(values.shape[1], device=values.device)
+    maxima = values.new_empty(*queries.shape[:2], values.shape[2])
+    winners = torch.empty_like(maxima, dtype=torch.int16)
+    for r in range(len(values)):
+        near = (queries[r, :, None] - positions[r]).square().sum(dim=2) < radii[:, None] ** 2
+        near &= slots < counts[r]
+        best, slot = torch.where(near[..., None], values[r], -torch.inf).max(dim=1)
+        empty = ~near.any(dim=1, keepdim=True)
+        maxima[r], winners[r] = best.masked_fill(empty, 0), slot.masked_fill(empty, -1)
+    return maxima, winners
+
+
+def footprint_overlap(a: Tensor, b: Tensor) -> Tensor:
+    """(B, M, N) areas that the footprints of (B, M, 9) and (B, N, 9) boxes share.
+
+    Roll and pitch are ignored. In a's frame, clamping b's outline into a's rectangle leaves a
+    curve that encloses just the shared area, so each edge adds its integral of x dy. Nothing is
+    sorted, and edges that coincide need no special case.
+    """
+    a, b = a[:, :, None, :, None], b[:, None, :, :, None]
+    cos, sin, turn = a[..., 8, :].cos(), a[..., 8, :].sin(), b[..., 8, :] - a[..., 8, :]
+    dx, dy = b[..., 0, :] - a[..., 0, :], b[..., 1, :] - a[..., 1, :]
+    along = b[..., 3, :] * a.new_tensor([0.5, -0.5, -0.5, 0.5])
+    across = b[..., 4, :] * a.new_tensor([0.5, 0.5, -0.5, -0.5])
+    x = dx * cos + dy * sin + along * turn.cos() - across * turn.sin()
+    y = dy * cos - dx * sin + along * turn.sin() + across * turn.cos()
+    half_x, half_y = a[..., 3, :] / 2, a[..., 4, :] / 2
+    run, rise = x.roll(-1, -1) - x, y.roll(-1, -1) - y
+
+    def crossings(start: Tensor, step: Tensor, half: Tensor) -> tuple[Tensor, Tensor]:
+        step = torch.where(step.abs() < 1e-9, 1e-9, step)
+        first, second = (-half - start) / step, (half - start) / step
+        return first.minimum(second), first.maximum(second)
+
+    def clamped_x(t: Tensor) -> Tensor:
+        return (x + t * run).clamp(-half_x, half_x)
+
+    t0, t3 = (t.clamp(0, 1) for t in crossings(y, rise, half_y))
+    t1, t2 = (t.clamp(t0, t3) for t in crossings(x, run, half_x))
+    integral = (
+        clamped_x(t0) * (t1 - t0) + clamped_x((t1 + t2) / 2) * (t2 - t1) + clamped_x(t3) * (t3 - t2)
+    )
+    return (integral * rise).sum(dim=-1).clamp(min=0)
+
+
+def suppress(boxes: Tensor, live: Tensor, threshold: float, limit: int) -> Tensor:
+    """Greedy suppression of (B, N, 9) boxes, best first, of which the (B, N) `live` ones count.
+
+    A box goes when its footprint's IoU with a kept one exceeds the threshold. Returns the
+    (B, limit) int64 indices of the first survivors.
+    """
+    kept = torch.full((len(boxes), limit), -1, device=boxes.device)
+    for scene, (candidates, left) in enumerate(zip(boxes, live.clone(), strict=True)):
+        areas = candidates[:, 3] * candidates[:, 4]
+        for slot in range(limit):
+            if not left.any():
+                break
+            best = kept[scene, slot] = left.int().argmax()
+            shared = footprint_overlap(candidates[best][None, None], candidates[None])[0, 0]
+            left &= shared <= threshold * (areas + areas[best] - shared)
+            left[best] = False
+    return kept

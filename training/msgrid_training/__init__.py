@@ -1,0 +1,1 @@
+"""Training and evaluation for msgrid_ros."""
