@@ -1,0 +1,49 @@
+"""The `msgrid` command: its subcommands, and how it ends."""
+
+import importlib
+import importlib.util
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from msgrid_ros import MsgridError, __version__
+
+COMMANDS = ("detect", "node", "replay", "convert", "train", "evaluate", "doctor")
+_TAKE_ROS_ARGS = ("node", "replay")
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for _name in COMMANDS:
+    if not importlib.util.find_spec(f"msgrid_ros.cli.{_name}"):
+        continue
+    _open = _name in _TAKE_ROS_ARGS
+    app.command(context_settings={"allow_extra_args": _open, "ignore_unknown_options": _open})(
+        getattr(importlib.import_module(f"msgrid_ros.cli.{_name}"), _name)
+    )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"msgrid {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find vehicles, pedestrians and cyclists in LiDAR point clouds."""
+
+
+def main() -> None:
+    """Run a subcommand. Bad input ends it with one line and exit status 1."""
+    # Unwind on SIGTERM as on Ctrl-C, so that unfinished outputs are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="msgrid")
+    except (MsgridError, OSError) as error:
+        sys.exit(f"error: {error}")

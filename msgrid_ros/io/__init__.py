@@ -1,0 +1,1 @@
+"""Clouds, scan files, bags and KITTI folders, read and written without ROS."""

@@ -1,0 +1,60 @@
+"""Outputs that appear whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgrid_ros.errors import MsgridError
+
+
+@contextmanager
+def atomic_output(
+    path: str | Path, overwrite: bool = False, holds: Collection[str] = ()
+) -> Iterator[Path]:
+    """Yield a path at which to create a file or folder, which becomes `path` if the block succeeds.
+
+    An existing file is replaced only with `overwrite`. So is an existing folder, and only if it has
+    nothing but files with the suffixes in `holds`: a slip of the hand must not delete a data set.
+    A killed process leaves a hidden `.NAME.*.partial` folder behind, and `path` as it was.
+    """
+    final = Path(path).resolve()
+    _check_replaceable(Path(path), overwrite, holds)
+    try:
+        final.parent.mkdir(parents=True, exist_ok=True)
+        stage = Path(tempfile.mkdtemp(".partial", f".{final.name[:50]}.", final.parent))
+    except OSError as error:
+        raise MsgridError(f"cannot write {path}: {error.strerror}") from None
+    new, old = stage / final.name, stage / ("old" if final.name != "old" else "older")
+    try:
+        yield new
+        _check_replaceable(Path(path), overwrite, holds)
+        if new.is_file():
+            with new.open("rb") as file:
+                os.fsync(file.fileno())
+        if final.is_dir():
+            final.rename(old)
+        new.replace(final)
+    finally:
+        if old.exists() and not final.exists():  # stopped between the two renames
+            old.rename(final)
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def _check_replaceable(path: Path, overwrite: bool, holds: Collection[str]) -> None:
+    if not path.exists():
+        return
+    if path.is_dir() and holds:
+        if path.samefile(".") or os.path.ismount(path.resolve()):
+            raise MsgridError(f"{path} cannot be replaced: name a new folder inside it")
+        for entry in path.iterdir():
+            if entry.is_dir() or entry.suffix not in holds:
+                raise MsgridError(f"{path} exists and holds {entry.name}: name a new folder")
+        if not any(path.iterdir()):
+            return
+    elif holds or not path.is_file():
+        raise MsgridError(f"{path} exists and is not a {'folder' if holds else 'plain file'}")
+    if not overwrite:
+        raise MsgridError(f"{path} exists: choose another name, or pass --overwrite")

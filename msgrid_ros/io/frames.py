@@ -1,0 +1,76 @@
+"""What every kind of input is read into."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+NS_PER_S = 1_000_000_000
+
+
+class Truth(NamedTuple):
+    """A frame's labelled objects."""
+
+    boxes: np.ndarray
+    """(M, 9), in the cloud's frame."""
+    labels: Sequence[str]
+    track_ids: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One cloud. Its points are read on demand, so that a bad one does not end the stream."""
+
+    name: str
+    """The file's stem, or the message's number in its bag."""
+    time: int
+    """When it was recorded, in nanoseconds: the time to play it at."""
+    stamp: int
+    """Its header's stamp, in nanoseconds."""
+    frame_id: str
+    points: Callable[[], np.ndarray]
+    """Reads the (N, 3) or (N, 4) points, or raises MsgridError."""
+    truth: Callable[[], Truth] | None = None
+    calibration: Callable[[], Any] | None = None
+    """Reads its KITTI calibration."""
+    message: Any = None
+    """From a bag: the PointCloud2 as rosbags decodes it."""
+    cdr: bytes | memoryview | None = None
+    """From a bag: the same, serialised as ROS 2 sends it."""
+
+
+class Transform(NamedTuple):
+    """The pose of the frame `child` in the frame `parent`."""
+
+    time: int
+    stamp: int
+    parent: str
+    child: str
+    translation: Sequence[float]
+    rotation: Sequence[float]
+    """x, y, z, w."""
+    static: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    """A recording, read lazily and as often as wanted."""
+
+    path: Path
+    kind: str
+    """In words, such as "KITTI raw drive"."""
+    count: int
+    """How many frames it has."""
+    rate: float
+    """Their mean rate, in Hz."""
+    frame_id: str
+    """The first cloud's."""
+    events: Callable[[], Iterator[Frame | Transform]]
+    """Starts a stream of its frames and transforms, in order of `time`."""
+    topic: str | None = None
+    """The clouds' topic, in a bag."""
+
+    def frames(self) -> Iterator[Frame]:
+        return (event for event in self.events() if isinstance(event, Frame))
