@@ -1,0 +1,138 @@
+"""Sparse convolution. For a tile of output rows and one offset at a time, the pairs that exist are
+listed and multiplied in registers, so that nothing is gathered into memory or scattered back."""
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from msgrid_ros import jit
+from msgrid_ros.ops import plain
+from msgrid_ros.ops.cpu.arrays import array, narrowed, widened
+from msgrid_ros.ops.cpu.vectors import PANEL, add_outer_products, add_products, compact, fill_rows
+
+TILE = 256
+"""Output rows that stay in the cache while all their offsets are added."""
+MOST_SLABS = 16
+"""The weight gradient is summed in up to this many parts, however many threads there are."""
+SLAB = 4 * TILE
+
+_ABSENT = np.empty(0, np.float32)
+
+
+def convolve(
+    features: Tensor,
+    table: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    relu: bool = False,
+) -> Tensor:
+    if features.dtype != torch.float32:
+        return plain.convolve(features, table, weight, bias, residual, relu)
+    matrices = widened(weight)
+    out = features.new_empty(table.shape[1], matrices.shape[2])
+    _convolve(
+        array(features),
+        array(table, np.int32),
+        matrices,
+        np.zeros(matrices.shape[2], np.float32) if bias is None else widened(bias),
+        _ABSENT if residual is None else widened(residual).reshape(-1),
+        relu,
+        out.numpy(),
+        jit.threads(),
+    )
+    return narrowed(out, weight.shape[2])
+
+
+def convolve_weight_gradient(features: Tensor, table: Tensor, gradient: Tensor) -> Tensor:
+    right = widened(gradient.float())
+    slabs = min(MOST_SLABS, 1 + table.shape[1] // SLAB)
+    parts = torch.empty(slabs, len(table), features.shape[1], right.shape[1], dtype=torch.float32)
+    _weight_gradient(array(features.float()), array(table, np.int32), right, parts.numpy())
+    return narrowed(torch.from_numpy(parts.numpy().sum(axis=0)), gradient.shape[1])
+
+
+@jit.parallel
+def _convolve(
+    features: np.ndarray,
+    table: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    residual: np.ndarray,
+    relu: bool,
+    out: np.ndarray,
+    workers: int,
+) -> None:
+    for worker in prange(workers):
+        pairs = np.empty((2, TILE), np.int32)
+        for start in range(np.int64(worker) * TILE, len(out), workers * TILE):
+            _convolve_tile(features, table, weight, bias, residual, relu, out, start, pairs)
+
+
+@jit.serial
+def _convolve_tile(
+    features: np.ndarray,
+    table: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    residual: np.ndarray,
+    relu: bool,
+    out: np.ndarray,
+    start: int,
+    pairs: np.ndarray,
+) -> None:
+    offsets, depth, width = weight.shape
+    tile, sources, targets = out[start : start + TILE], pairs[0], pairs[1]
+    fill_rows(tile, bias, len(tile), width)
+    for k in range(offsets):
+        count = compact(table[k, start:], len(tile), sources, targets)
+        for first in range(0, width, PANEL):
+            columns, matrix = min(PANEL, width - first), weight[k, 0, first:]
+            add_products(
+                tile[0, first:], features, matrix, sources, targets, count, depth, width, columns
+            )
+    flat, added = tile.reshape(-1), residual[start * width : start * width + tile.size]
+    for i in range(len(added)):
+        flat[i] += added[i]
+    if relu:
+        for i in range(len(flat)):
+            flat[i] = np.float32(0) if flat[i] < 0 else flat[i]
+
+
+@jit.parallel
+def _weight_gradient(
+    features: np.ndarray, table: np.ndarray, gradient: np.ndarray, parts: np.ndarray
+) -> None:
+    for slab in prange(len(parts)):
+        _sum_slab(features, table, gradient, parts[slab], np.int64(slab), len(parts))
+
+
+@jit.serial
+def _sum_slab(
+    features: np.ndarray,
+    table: np.ndarray,
+    gradient: np.ndarray,
+    out: np.ndarray,
+    slab: int,
+    slabs: int,
+) -> None:
+    offsets, depth, width = out.shape
+    sources, targets = np.empty(TILE, np.int32), np.empty(TILE, np.int32)
+    out.reshape(-1)[:] = 0
+    for start in range(slab * TILE, len(gradient), slabs * TILE):
+        for k in range(offsets):
+            count = compact(table[k, start:], min(TILE, len(gradient) - start), sources, targets)
+            for first in range(0, width, PANEL):
+                columns, right = min(PANEL, width - first), gradient[start, first:]
+                add_outer_products(
+                    out[k, 0, first:],
+                    features,
+                    right,
+                    sources,
+                    targets,
+                    count,
+                    depth,
+                    width,
+                    columns,
+                )

@@ -1,0 +1,74 @@
+"""Merging rows by key: a radix sort with one pass for each coordinate that varies."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from msgrid_ros import jit
+from msgrid_ros.ops import plain
+from msgrid_ros.ops.cpu.arrays import array, carry_gradient
+from msgrid_ros.ops.keys import BITS, DEAD
+
+_DIGITS = 1 << BITS
+
+
+def merge(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    if carry_gradient(values):
+        return plain.merge(keys, values)
+    ordered, rows = _sort(array(keys, np.int64))
+    unique, means, counts = _average(ordered, rows, array(values.float()))
+    return torch.from_numpy(unique), torch.from_numpy(means), torch.from_numpy(counts)
+
+
+@jit.serial
+def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The live keys in order, and the rows that they came from. The sort is stable."""
+    ordered, rows = np.empty(len(keys), np.int64), np.empty(len(keys), np.uint32)
+    live, in_any, in_all = 0, 0, -1
+    for row in range(len(keys)):
+        if keys[row] != DEAD:
+            ordered[live], rows[live] = keys[row], row
+            in_any |= keys[row]
+            in_all &= keys[row]
+            live += 1
+    spare, spare_rows = np.empty(live, np.int64), np.empty(live, np.uint32)
+    starts = np.empty(_DIGITS, np.uint32)
+    for shift in range(0, 64, BITS):
+        varying = (in_any ^ in_all) >> shift & (_DIGITS - 1)
+        if varying == 0:
+            continue
+        sign = _DIGITS // 2 if shift + BITS >= 64 else 0
+        starts[: varying + 1] = 0
+        for i in range(live):
+            starts[np.uint64((ordered[i] >> shift ^ sign) & varying)] += 1
+        total = 0
+        for digit in range(varying + 1):
+            starts[digit], total = total, total + starts[digit]
+        for i in range(live):
+            bucket = np.uint64((ordered[i] >> shift ^ sign) & varying)
+            place = starts[bucket]
+            spare[place], spare_rows[place], starts[bucket] = ordered[i], rows[i], place + 1
+        ordered, spare, rows, spare_rows = spare, ordered, spare_rows, rows
+    return ordered[:live], rows[:live]
+
+
+@jit.serial
+def _average(
+    keys: np.ndarray, rows: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    ends, size = np.zeros(len(keys) + 1, np.uint32), 0
+    for i in range(len(keys)):
+        size += i == 0 or keys[i] != keys[i - 1]
+        ends[size] = i + 1
+    unique, counts = np.empty(size, np.int64), np.empty(size, np.float32)
+    means, sums = np.empty((size, values.shape[1]), np.float32), np.zeros(values.shape[1])
+    for voxel in range(size):
+        start, stop = ends[voxel], ends[voxel + 1]
+        unique[voxel], counts[voxel] = keys[start], stop - start
+        for i in range(start, stop):
+            for channel in range(len(sums)):
+                sums[channel] += values[rows[i], channel]
+        share = 1 / (stop - start)
+        for channel in range(len(sums)):
+            means[voxel, channel], sums[channel] = sums[channel] * share, 0
+    return unique, means, counts
