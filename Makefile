@@ -1,0 +1,53 @@
+# Every target sets up .venv by itself: on the sourced ROS 2 if there is one, else on wheels.
+
+PYTHON ?= python3
+BIN := .venv/bin
+# Read by the demo from the environment, so that no shell sees the path.
+export INPUT
+
+ifdef ROS_DISTRO
+READY := .venv/ready-$(ROS_DISTRO)
+VENV_OPTIONS := --system-site-packages
+# ROS brings pytest plug-ins that a current pytest refuses to load.
+export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
+else
+READY := .venv/ready-wheels
+ROS_WHEELS := -r tools/requirements-ros.txt
+export AMENT_PREFIX_PATH := $(CURDIR)/.venv
+endif
+
+.PHONY: help setup demo lint test test-slow test-gpu benchmark
+
+help:  ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
+
+setup: $(READY)  ## Build .venv
+
+demo: $(READY)  ## Replay a synthetic street, or INPUT=path, to the real node
+	@$(BIN)/python -m msgrid_ros.ros.demo $${INPUT:+"$$INPUT"}
+
+lint: $(READY)  ## Check style and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint  ## Lint, and run the quick tests
+	$(BIN)/python -m pytest --durations=15
+
+test-slow: $(READY)  ## Run the tests that CI has no time for
+	$(BIN)/python -m pytest -m slow
+
+test-gpu: $(READY)  ## Run the tests that need a CUDA device
+	$(BIN)/python -m pytest -m gpu
+
+benchmark: $(READY)  ## Measure speed and memory
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The two kinds of ROS must never share an environment. And one pip command installs everything,
+# since torch, installed later, would lift setuptools past what colcon accepts.
+$(READY): setup.py requirements.txt $(wildcard tools/*.*)
+	$(PYTHON) -m venv $(VENV_OPTIONS) $(if $(filter-out $@,$(wildcard .venv/ready-*)),--clear) .venv
+	@echo "Installing into .venv, which takes a few minutes"
+	$(BIN)/pip install --quiet -r tools/requirements-dev.txt $(ROS_WHEELS) -e '.[train]'
+	$(if $(ROS_WHEELS),$(BIN)/python tools/generate_messages.py)
+	touch $@
