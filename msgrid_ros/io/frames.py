@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -67,10 +67,14 @@ class Source:
     """Their mean rate, in Hz."""
     frame_id: str
     """The first cloud's."""
-    events: Callable[[], Iterator[Frame | Transform]]
-    """Starts a stream of its frames and transforms, in order of `time`."""
+    read: Callable[[bool], Iterator[Frame | Transform]]
+    """Starts a stream, with transforms or without."""
     topic: str | None = None
     """The clouds' topic, in a bag."""
 
+    def events(self) -> Iterator[Frame | Transform]:
+        """Its frames and transforms, in order of `time`."""
+        return self.read(True)
+
     def frames(self) -> Iterator[Frame]:
-        return (event for event in self.events() if isinstance(event, Frame))
+        return cast(Iterator[Frame], self.read(False))

@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from msgrid_ros.boxes import quaternions
 from msgrid_ros.io.frames import NS_PER_S, Transform
@@ -112,6 +113,18 @@ def detections_message(
             )
         )
     return types(DETECTIONS)(header=header, detections=detections)
+
+
+def read_detections(message: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (M, 9) boxes, (M,) labels and (M,) scores of a Detection3DArray."""
+    boxes = np.empty((len(message.detections), 9))
+    for box, detection in zip(boxes, message.detections, strict=True):
+        pose, size = detection.bbox.center, detection.bbox.size
+        box[:6] = [getattr(vector, axis) for vector in (pose.position, size) for axis in "xyz"]
+        turn = Rotation.from_quat([getattr(pose.orientation, axis) for axis in "xyzw"])
+        box[6:] = turn.as_euler("xyz")
+    best = [detection.results[0].hypothesis for detection in message.detections]
+    return boxes, np.array([b.class_id for b in best], str), np.array([b.score for b in best])
 
 
 def transforms_message(types: Types, transforms: Iterable[Transform]) -> Any:

@@ -1,0 +1,69 @@
+"""The transforms of KITTI's car, from its OXTS navigation unit and its calibration.
+
+`world` has x east, y north and z up, from where the drive starts. `base_link` has the unit's axes
+and lies on the road below it. `velo_link` is the LiDAR.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from msgrid_ros.errors import MsgridError
+from msgrid_ros.io.frames import Transform
+from msgrid_ros.io.text import read_text
+
+LIDAR_FRAME = "velo_link"
+
+_EARTH_RADIUS_M = 6_378_137.0
+_UNIT_HEIGHT_M = 0.93
+_LIDAR_HEIGHT_M = 1.73
+
+
+def read_fixes(path: Path) -> np.ndarray:
+    """(N, 6): latitude and longitude in degrees, altitude, roll, pitch and yaw, a line each."""
+    rows = [line.split() for line in read_text(path).splitlines() if line.strip()]
+    try:
+        if rows and all(len(row) >= 25 for row in rows):
+            return np.asarray_chkfinite([row[:6] for row in rows], float)
+    except ValueError:
+        pass
+    raise MsgridError(f"{path}: truncated or damaged: an OXTS line is 30 numbers")
+
+
+def vehicle_pose(time: int, fix: np.ndarray, start: np.ndarray) -> Transform:
+    """`base_link` in `world`, by the Mercator projection that KITTI's development kit uses."""
+    latitude, longitude = np.radians([start[:2], fix[:2]]).T
+    east, north = np.diff([longitude, np.arcsinh(np.tan(latitude))])[:, 0]
+    scale = _EARTH_RADIUS_M * np.cos(latitude[0])
+    unit = np.array([scale * east, scale * north, fix[2] - start[2] + _UNIT_HEIGHT_M])
+    turn = Rotation.from_euler("xyz", fix[3:6])
+    position = unit - turn.apply([0, 0, _UNIT_HEIGHT_M])
+    return Transform(time, time, "world", "base_link", position, turn.as_quat(), static=False)
+
+
+def lidar_pose(time: int, calibration: Path | None) -> Transform:
+    """`velo_link` in `base_link`; without a calibration file, level at its usual height."""
+    position, turn = np.array([0, 0, _LIDAR_HEIGHT_M]), Rotation.identity()
+    if calibration:
+        matrix = _unit_to_lidar(calibration)
+        turn = Rotation.from_matrix(matrix[:, :3]).inv()
+        position = np.array([0, 0, _UNIT_HEIGHT_M]) - turn.apply(matrix[:, 3])
+    return Transform(time, time, "base_link", LIDAR_FRAME, position, turn.as_quat(), static=True)
+
+
+def _unit_to_lidar(path: Path) -> np.ndarray:
+    """(3, 4), from a raw drive's calib_imu_to_velo.txt or a tracking sequence's calibration."""
+    rows = [line.replace(":", " ").split() for line in read_text(path).splitlines()]
+    entries = {row[0].lower(): row[1:] for row in rows if row}
+    try:
+        if "r" in entries:
+            matrix = np.column_stack([np.reshape(entries["r"], (3, 3)), entries["t"]]).astype(float)
+        else:
+            values = entries.get("tr_imu_velo") or entries["tr_imu_to_velo"]
+            matrix = np.array(values, float).reshape(3, 4)
+        if np.isfinite(matrix).all() and abs(np.linalg.det(matrix[:, :3]) - 1) < 0.02:
+            return matrix
+    except (KeyError, ValueError):
+        pass
+    raise MsgridError(f"{path}: no rigid transform from the IMU to the LiDAR (R, T or Tr_imu_velo)")

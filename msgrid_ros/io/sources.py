@@ -1,0 +1,144 @@
+"""Any input as one kind of stream: a bag, a KITTI folder, a folder of scans, or scan files."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+
+from msgrid_ros.errors import MsgridError
+from msgrid_ros.io.frames import NS_PER_S, Frame, Source, Transform
+from msgrid_ros.io.kitti_layout import ALL
+from msgrid_ros.io.kitti_layout import _split_names as split_names
+from msgrid_ros.io.oxts import LIDAR_FRAME, lidar_pose, vehicle_pose
+from msgrid_ros.io.recordings import START_NS, recognise
+from msgrid_ros.io.scans import SCAN_SUFFIXES, read_scan
+
+BAG_SUFFIXES = (".mcap", ".db3", ".bag")
+
+_SCAN_FOLDERS = ("velodyne_points/data", "training/velodyne", "velodyne", "points", "data")
+
+
+def open_source(
+    path: str | Path | Sequence[Path],
+    topic: str | None = None,
+    split: str | None = None,
+    rate: float = 10.0,
+) -> Source:
+    """Open one input, or several scan files.
+
+    `topic` chooses among a bag's clouds. `split` is a list of KITTI object frames, or a tracking
+    sequence's number. `rate`, in Hz, spaces scans that have no times of their own.
+    """
+    paths = [Path(path)] if isinstance(path, str | Path) else list(path)
+    if not 1e-3 <= rate <= 1e6:
+        raise MsgridError(f"the rate must be a positive number of scans a second, not {rate}")
+    for path in paths:
+        if not path.exists():
+            raise MsgridError(f"{path}: no such file or folder")
+        scan = path.is_file() and path.suffix.lower() in SCAN_SUFFIXES
+        if not scan and len(paths) > 1:
+            raise MsgridError(f"{path} is not a scan file: give one bag or folder at a time")
+    path = paths[0]
+    bag = (path / "metadata.yaml").exists() if path.is_dir() else path.suffix in BAG_SUFFIXES
+    if topic and not bag:
+        raise MsgridError(f"{path} is not a bag, so it has no topic {topic}")
+    if split and (bag or not path.is_dir()):
+        raise MsgridError(f"{path} is not a KITTI folder, so it has no split {split}")
+    if bag:
+        from msgrid_ros.io.bag_reader import open_bag  # scans can be read without rosbags
+
+        return open_bag(path, topic, rate)
+    if not path.is_dir() and path.suffix.lower() not in SCAN_SUFFIXES:
+        known = ", ".join(SCAN_SUFFIXES + BAG_SUFFIXES)
+        raise MsgridError(f"{path} is neither a scan nor a bag; those end in {known}")
+    return _scan_source(path, _find_scans(path, split) if path.is_dir() else paths, rate)
+
+
+def _list_scans(folder: Path) -> list[Path]:
+    """In natural order: 9.pcd comes before 10.pcd, and 1.25.pcd before 1.5.pcd."""
+
+    def order(scan: Path) -> list[str | Decimal]:
+        parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", scan.name)
+        return [Decimal(part) if i % 2 else part for i, part in enumerate(parts)]
+
+    scans = [path for path in folder.glob("[!.]*") if path.suffix.lower() in SCAN_SUFFIXES]
+    return sorted(sorted(scans), key=order)
+
+
+def _find_scans(root: Path, split: str | None) -> list[Path]:
+    names = ("testing/velodyne",) if split == "test" else ()
+    folders = [root / name for name in (".", *names, *_SCAN_FOLDERS)]
+    folders += [drive / _SCAN_FOLDERS[0] for drive in _drives(root)]
+    for folder in folders:
+        if scans := _list_scans(folder):
+            return scans if split in (None, ALL) else _select(scans, str(split))
+        sequences = {path.name: path for path in sorted(folder.glob("[0-9]" * 4))}
+        if folder.absolute().name == "velodyne" and sequences:
+            chosen = split.zfill(4) if split else ", ".join(sequences)
+            if chosen not in sequences:
+                raise MsgridError(f"{root}: choose a sequence with --split: {', '.join(sequences)}")
+            return _find_scans(sequences[chosen], None)
+    if bags := [path.name for path in sorted(root.iterdir()) if path.suffix in BAG_SUFFIXES]:
+        raise MsgridError(
+            f"{root} has no metadata.yaml: name one of its files, such as {bags[0]}, "
+            "or run `ros2 bag reindex` on it"
+        )
+    raise MsgridError(f"{root} holds no bag, KITTI scans or {', '.join(SCAN_SUFFIXES)} files")
+
+
+def _drives(root: Path) -> list[Path]:
+    """The drive in a folder of a recording day, or of such days."""
+    drives = sorted([*root.glob("*_drive_*_sync"), *root.glob("20??_??_??/*_drive_*_sync")])
+    if len(drives) > 1:
+        raise MsgridError(f"{root} holds {len(drives)} drives: name one, such as {drives[0]}")
+    return drives
+
+
+def _select(scans: list[Path], split: str) -> list[Path]:
+    folder, by_name = scans[0].absolute().parent, {scan.stem: scan for scan in scans}
+    names = split_names(folder.with_name("label_2"), split)
+    if missing := [name for name in names if name not in by_name]:
+        raise MsgridError(
+            f"{folder} lacks {len(missing)} of the {len(names)} scans of {split}, "
+            f"starting with {missing[0]}"
+        )
+    if not names:
+        raise MsgridError(f"the split {split} lists no frames")
+    return [by_name[name] for name in names]
+
+
+def _unique_names(scans: list[Path]) -> list[str]:
+    """Each file's stem. Outputs are named after it, so files that share one are numbered."""
+    stems = Counter(scan.stem for scan in scans)
+    if max(stems.values()) == 1:
+        return list(stems)
+    return [f"{i:06d}_{scan.stem}" for i, scan in enumerate(scans)]
+
+
+def _scan_source(path: Path, scans: list[Path], rate: float) -> Source:
+    recording, names = recognise(scans), _unique_names(scans)
+    times = recording.times or [START_NS + round(i * NS_PER_S / rate) for i in range(len(scans))]
+    if times[-1] > times[0]:
+        rate = (len(times) - 1) * NS_PER_S / (times[-1] - times[0])
+
+    def read(transforms: bool) -> Iterator[Frame | Transform]:
+        unit = recording.unit_calibration if transforms else None
+        if unit and not unit.exists():
+            logging.warning("%s is missing, so the vehicle's poses are left out", unit)
+            unit = None
+        if transforms and recording.frame_id == LIDAR_FRAME:
+            yield lidar_pose(times[0], unit)
+        fix = recording.fix if unit else None
+        for scan, name, time in zip(scans, names, times, strict=True):
+            if fix:
+                yield vehicle_pose(time, fix(scan), fix(scans[0]))
+            truth = partial(recording.truth, scan) if recording.truth else None
+            camera = partial(recording.calibration, scan) if recording.calibration else None
+            yield Frame(
+                name, time, time, recording.frame_id, partial(read_scan, scan), truth, camera
+            )
+
+    return Source(path, recording.kind, len(scans), rate, recording.frame_id, read)
