@@ -1,0 +1,115 @@
+"""One frame's labels beside its detections, from a detector or from result files."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from msgrid_ros.detections import Detections
+from msgrid_ros.errors import MsgridError
+from msgrid_ros.io import kitti
+from msgrid_ros.io.kitti_calibration import Calibration
+from msgrid_ros.io.kitti_layout import Frame
+from msgrid_ros.io.scans import read_scan
+from msgrid_training.evaluation.conditions import Condition, as_recorded
+
+LOW_SCORE = 0.01
+"""The score cut for measuring AP, which needs the whole precision-recall curve."""
+
+AXES_ONLY = Calibration(
+    np.eye(3, 4), np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1.0]]), (1, 1)
+)
+"""Renames the axes as a camera's, and moves nothing. It stands in where there is no camera."""
+
+Detect = Callable[[np.ndarray], Detections]
+
+
+class Listing(NamedTuple):
+    """The labels of a frame, or its detections."""
+
+    objects: kitti.Objects
+    """As KITTI scores them: upright, in the recorded scan's camera coordinates."""
+    boxes: np.ndarray
+    """(M, 9) as they stand among the points that the detector was shown."""
+
+
+class Trial(NamedTuple):
+    frame: Frame
+    truth: Listing
+    found: Listing
+
+
+def run_trials(
+    detect: Detect, frames: Iterable[Frame], condition: Condition = as_recorded
+) -> list[Trial]:
+    """Detect in each whole scan. Where there is a camera, only boxes in its view are kept."""
+    trials = []
+    for frame in frames:
+        scene = condition(frame, read_scan(frame.scan))
+        answer = detect(scene.points)
+        boxes, camera = np.asarray(answer.boxes, float), frame.calibration or AXES_ONLY
+        objects = kitti.from_boxes(scene.restore(boxes), answer.labels, answer.scores, camera)
+        kept = kitti.in_view(objects) if frame.calibration else slice(None)
+        found = Listing(objects[kept], boxes[kept])
+        trials.append(Trial(frame, Listing(_labels(frame), scene.boxes), found))
+    return trials
+
+
+def read_trials(folder: Path, frames: Sequence[Frame]) -> list[Trial]:
+    """Take each frame's detections from FOLDER/NAME.txt or FOLDER/data/NAME.txt, as they are."""
+    if not folder.is_dir():
+        raise MsgridError(f"{folder} is not a folder of result files")
+    if (folder / "data").is_dir():
+        folder /= "data"
+    trials = []
+    for frame in frames:
+        camera, path = _camera(frame), folder / f"{frame.name}.txt"
+        if not path.exists():
+            raise MsgridError(
+                f"frame {frame.name} has no result file {path}; "
+                "a frame without detections needs an empty one"
+            )
+        objects = kitti.read_results(path)
+        found = Listing(objects, kitti.to_boxes(objects, camera))
+        trials.append(Trial(frame, Listing(_labels(frame), frame.boxes), found))
+    return trials
+
+
+def write_trials(folder: Path, trials: Iterable[Trial]) -> None:
+    """Write the result files that `read_trials` and KITTI's own evaluator read."""
+    for trial in trials:
+        path = folder / f"{trial.frame.name}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        kitti.write_results(path, trial.found.objects)
+
+
+def check_destination(folder: Path, frames: Sequence[Frame]) -> None:
+    """Refuse to save results without a camera, or over text files of another kind, like labels."""
+    _camera(frames[0])
+    for path in folder.glob("*.txt"):
+        try:
+            kitti.read_results(path)
+        except MsgridError:
+            raise MsgridError(f"{path} is not a result file: name a new folder") from None
+
+
+def require_scans(frames: Sequence[Frame]) -> None:
+    """Refuse before a long run, instead of part way through it."""
+    if missing := [frame for frame in frames if not frame.scan.is_file()]:
+        raise MsgridError(
+            f"frame {missing[0].name} has no scan {missing[0].scan} "
+            f"({len(missing)} of {len(frames)} frames have none)"
+        )
+
+
+def _camera(frame: Frame) -> Calibration:
+    if frame.calibration is None:
+        raise MsgridError(f"KITTI result files need a calibration, and frame {frame.name} has none")
+    return frame.calibration
+
+
+def _labels(frame: Frame) -> kitti.Objects:
+    if frame.calibration:
+        return frame.objects[: len(frame.boxes)]
+    return kitti.from_boxes(frame.boxes, frame.labels, np.ones(len(frame.boxes)), AXES_ONLY)
