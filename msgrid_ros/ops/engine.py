@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,8 +17,10 @@ ENGINES = {
     "plain": (),
     "numba": ("cpu",),
     "triton": ("gpu",),
+    "spconv": ("spconv",),
 }
-"""Each engine's modules. An operation that none of them defines runs its plain definition."""
+"""Each engine's modules. An operation that none of them defines runs its plain definition, except
+that spconv, which only convolves, leaves the rest to the device's default engine."""
 
 _engine = ContextVar("engine", default="auto")
 _static = ContextVar("static", default=False)
@@ -35,6 +38,15 @@ def resolve(engine: str, device_type: str) -> str:
         return "triton" if device_type == "cuda" and importlib.util.find_spec("triton") else "plain"
     if engine not in ENGINES:
         raise MsgridError(f"unknown engine {engine!r}: choose auto, {', '.join(ENGINES)}")
+    if engine == "numba" and device_type != "cpu":
+        raise MsgridError(f"engine 'numba' runs on the CPU, not {device_type}: choose engine auto")
+    if engine == "triton":
+        if device_type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+            raise MsgridError(f"engine 'triton' needs a GPU, not {device_type}: choose engine auto")
+        if not importlib.util.find_spec("triton"):
+            raise MsgridError("engine 'triton' is not installed: choose engine auto")
+    if engine == "spconv":
+        importlib.import_module("msgrid_ros.ops.spconv").library(device_type)
     return engine
 
 
@@ -74,7 +86,7 @@ def dispatched(plain: Callable[Arguments, Result]) -> Callable[Arguments, Result
             module = importlib.import_module(f"msgrid_ros.ops.{name}")
             if hasattr(module, plain.__name__):
                 return getattr(module, plain.__name__)
-        return plain
+        return find("auto", device_type) if engine == "spconv" else plain
 
     @wraps(plain)
     def call(*args: Any, **kwargs: Any) -> Result:

@@ -1,9 +1,105 @@
+import os
+import platform
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import pytest
+import torch
+from torch.utils.data import DataLoader
 
 from msgrid_ros.ops import cpu
 from ops import cases
+
+EACH_OPERATION = [
+    "merge",
+    "lookup-27",
+    "convolve-9-64-64-fused",
+    "weight-gradient-8-32-48",
+    "members",
+    "ball-max-48",
+    "overlap",
+    "suppress",
+]
 
 
 @pytest.mark.parametrize("name", cases.CASES)
 def test_kernel_matches_its_definition(name):
     cases.check(cpu, name)
+
+
+def strided_parameter(tensor):
+    spread = torch.stack([tensor, tensor], dim=-1)[..., 0]
+    return spread.requires_grad_(spread.is_floating_point())
+
+
+@pytest.mark.parametrize("name", EACH_OPERATION)
+def test_inputs_may_be_strided_parameters_or_inference_tensors(name):
+    cases.check(cpu, name, prepare=strided_parameter)
+    with torch.no_grad():
+        cases.check(cpu, name, prepare=strided_parameter)
+    with torch.inference_mode():
+        cases.check(cpu, name)
+
+
+def run(name):
+    operation, arguments = cases.build(name)
+    return partial(getattr(cpu, operation), *arguments)
+
+
+@pytest.mark.parametrize("name", EACH_OPERATION)
+def test_results_do_not_depend_on_threads(name, two_threads):
+    kernel = run(name)
+    with ThreadPoolExecutor(3) as callers:
+        results = [call.result() for call in [callers.submit(kernel) for _ in range(9)]]
+    torch.set_num_threads(1)
+    torch.testing.assert_close(results, [kernel()] * 9, rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_kernels_run_in_workers_forked_after_the_threads_started(two_threads):
+    kernel = run("convolve-8-32-48")
+    expected = kernel()
+    workers = DataLoader(
+        [0],
+        num_workers=1,
+        collate_fn=lambda _: kernel(),
+        multiprocessing_context="fork",
+        timeout=60,
+    )
+    assert torch.equal(next(iter(workers)), expected)
+
+
+def in_fresh_process(code, **environment):
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | paths | environment, check=True)
+
+
+def test_starting_numbas_threads_leaves_torchs_count_alone():
+    code = """
+import torch
+from msgrid_ros.ops import cpu
+from ops import cases
+torch.set_num_threads(2)
+cases.check(cpu, "lookup-27")
+assert torch.get_num_threads() == 2
+"""
+    in_fresh_process(code, NUMBA_NUM_THREADS="3")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.parametrize(
+    ("processor", "features"), [("haswell", "+avx2,+fma"), ("x86-64", "")], ids=["avx2", "sse2"]
+)
+def test_narrower_vector_units_agree(processor, features, tmp_path):
+    code = """
+from msgrid_ros.ops import cpu
+from ops import cases
+assert not cpu.vectors.AVX512
+for name in cases.CASES:
+    cases.check(cpu, name)
+"""
+    target = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
+    in_fresh_process(code, **target, NUMBA_CACHE_DIR=str(tmp_path), OMP_NUM_THREADS="1")

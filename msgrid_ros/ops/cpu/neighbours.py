@@ -1,4 +1,4 @@
-"""Neighbour tables by a merge join: as the queries ascend, so does each step's place in the keys."""
+"""Neighbour tables by a merge join: as queries ascend, so does each step's place in the keys."""
 
 import numpy as np
 import torch
