@@ -1,0 +1,25 @@
+"""Triton kernels for the operations that `plain.py` defines.
+
+None copies from the host, and under static shapes none waits for the device, so all can be captured
+in a CUDA graph. None uses atomics, so results repeat exactly. Sizes are run-time arguments: a
+kernel is compiled once per tile shape and number type, never for a new row count.
+"""
+
+from msgrid_ros.ops.gpu.ball_max import ball_max
+from msgrid_ros.ops.gpu.convolve import convolve, convolve_weight_gradient
+from msgrid_ros.ops.gpu.lookup import lookup
+from msgrid_ros.ops.gpu.members import members
+from msgrid_ros.ops.gpu.merge import merge
+from msgrid_ros.ops.gpu.overlap import footprint_overlap
+from msgrid_ros.ops.gpu.suppress import suppress
+
+__all__ = [
+    "ball_max",
+    "convolve",
+    "convolve_weight_gradient",
+    "footprint_overlap",
+    "lookup",
+    "members",
+    "merge",
+    "suppress",
+]
