@@ -6,7 +6,9 @@ from xml.etree import ElementTree
 from setuptools import find_packages, setup
 
 NAME = "msgrid_ros"
-SOURCE = Path(__file__).resolve().parent  # `colcon build --symlink-install` runs a link to this file
+SOURCE = (
+    Path(__file__).resolve().parent
+)  # `colcon build --symlink-install` runs a link to this file
 MANIFEST = ElementTree.parse(SOURCE / "package.xml").getroot()
 SPCONV_BUILDS = ("cu118", "cu121", "cu124", "cu126", "triton")
 

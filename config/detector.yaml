@@ -1,0 +1,20 @@
+# The detector's parameters, at their defaults. Copy this file, and pass it as params_file:=PATH.
+/**:
+  ros__parameters:
+    # Read when the node is configured.
+    weights: ""         # a safetensors file; empty for the shipped weights
+    device: auto        # cpu, cuda or cuda:N; auto takes a GPU when there is one
+    engine: auto        # the kernels to run on, such as plain or spconv
+    target_frame: ""    # the frame of all output, through tf2; empty for each cloud's own
+    up: auto            # or fix it, in the cloud's frame: [0.0, 0.0, 1.0]
+    ego_box: none       # or the carrying vehicle, in metres: [-2.5, -1.0, -2.0, 1.5, 1.0, 0.0]
+    autostart: true     # false waits, unconfigured, for a lifecycle manager
+
+    # These can change while it runs: ros2 param set /detector min_score.car 0.6
+    min_score: auto     # the lowest score reported, 0 to 1; auto for the weights' own thresholds
+    # min_score.car: 0.6          # one class's, which wins over min_score
+    stale_after_s: 2.0            # diagnostics turn stale after this long without a cloud
+    warn_latency_ms: 200.0        # and warn of answers that take longer than this
+
+    # The subscription suits its publishers by itself. To fix it, name the topic in full:
+    # qos_overrides./points.subscription.reliability: best_effort

@@ -1,0 +1,1 @@
+"""Everything that talks to ROS 2. Start with `node.py`."""

@@ -1,0 +1,99 @@
+"""ROS 2 from start to end of a process, which SIGINT and SIGTERM end cleanly."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import rclpy
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation as rcl
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from msgrid_ros.errors import MsgridError
+from msgrid_ros.io.messages import CLOUD
+
+POLL_S = 0.05
+"""The longest that a wait goes without looking at its condition."""
+_ROS_ERRORS = (rcl.RCLError, rcl.RCLInvalidROSArgsError, rcl.UnknownROSArgsError)
+
+
+class Session:
+    """A single-threaded executor, and whether the user has asked to stop."""
+
+    def __init__(self) -> None:
+        self.executor = SingleThreadedExecutor()
+        self.stopped = False
+
+    def stop(self, *_: Any) -> None:
+        self.stopped = True
+
+    def node(self, name: str) -> Node:
+        """A plain node that this session serves."""
+        node = Node(name, start_parameter_services=False)
+        self.executor.add_node(node)
+        return node
+
+    def wait(self, until: Callable[[], Any] = bool, seconds: float = float("inf")) -> bool:
+        """Run callbacks until the condition holds. False if time ran out, or on a signal."""
+        deadline = time.monotonic() + seconds
+        while not until():
+            left = deadline - time.monotonic()
+            if self.stopped or left <= 0:
+                return False
+            self.executor.spin_once(min(left, POLL_S))
+        return True
+
+
+@contextmanager
+def ros_session(arguments: Sequence[str] = ()) -> Iterator[Session]:
+    """Start ROS with command-line `arguments`. On the way out, destroy the session's nodes.
+
+    A signal only sets a flag. rclpy's own handlers would end the context under a publishing thread.
+    """
+    options = [] if _can_write_logs() else ["--ros-args", "--disable-external-lib-logs", "--"]
+    try:
+        rclpy.init(
+            args=["msgrid", *options, *arguments], signal_handler_options=SignalHandlerOptions.NO
+        )
+    except _ROS_ERRORS as error:
+        raise MsgridError(f"ROS did not start with {' '.join(arguments)!r}: {error}") from None
+    session = Session()
+    before = {name: signal.signal(name, session.stop) for name in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield session
+    except (*_ROS_ERRORS, InvalidTopicNameException) as error:
+        raise MsgridError(str(error)) from None
+    finally:
+        for node in session.executor.get_nodes():
+            node.destroy_node()
+        session.executor.shutdown()
+        rclpy.shutdown()
+        for name, handler in before.items():  # a launch file repeats the terminal's Ctrl-C
+            signal.signal(name, signal.SIG_IGN if session.stopped else handler)
+
+
+def _can_write_logs() -> bool:
+    home = os.environ.get("ROS_HOME") or "~/.ros"
+    try:
+        folder = Path(os.environ.get("ROS_LOG_DIR") or f"{home}/log").expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return False
+    return os.access(folder, os.W_OK)
+
+
+def cloud_topics(node: Node) -> list[str]:
+    """The PointCloud2 topics that someone publishes, apart from any detector's own output."""
+    return sorted(
+        name
+        for name, types in node.get_topic_names_and_types()
+        if CLOUD in types
+        and node.count_publishers(name)
+        and not name.endswith(("/road_points", "/surface_points"))
+    )
