@@ -41,10 +41,10 @@ def convolve(
     relu: bool = False,
 ) -> Tensor:
     """`plain.convolve`. Without gradients, its bias, residual and ReLU are fused in the kernel."""
-    if not torch.is_grad_enabled():
-        return _convolve(features, neighbours.table, weight, bias, residual, relu)
     if features.is_cuda and torch.is_autocast_enabled():
         features = features.to(torch.get_autocast_dtype("cuda"))
+    if not torch.is_grad_enabled():
+        return _convolve(features, neighbours.table, weight, bias, residual, relu)
     out = _Convolve.apply(features, weight, neighbours)
     for term in (bias, residual):
         if term is not None:

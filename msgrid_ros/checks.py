@@ -1,0 +1,70 @@
+"""What `Detector` accepts from its users."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from msgrid_ros.detections import MAX_POINTS
+from msgrid_ros.errors import MsgridError
+
+MinScore = float | Sequence[float] | Mapping[str, float] | None
+
+
+def cloud(points: npt.ArrayLike) -> np.ndarray:
+    """(N, 3) or (N, 4) float32, without a copy if it is that already."""
+    try:
+        array = np.asarray(points)
+    except (ValueError, TypeError) as error:
+        raise MsgridError(f"points must be an (N, 3) or (N, 4) array: {error}") from error
+    if array.ndim != 2 or array.shape[1] not in (3, 4) or array.dtype.kind not in "fiu":
+        raise MsgridError(
+            f"points must be an (N, 3) or (N, 4) array of numbers, not {array.shape} of {array.dtype}"
+        )
+    if len(array) > MAX_POINTS:
+        raise MsgridError(f"the cloud has {len(array):,} points; the limit is {MAX_POINTS:,}")
+    with np.errstate(over="ignore"):  # a point beyond float32 becomes infinite, and is ignored
+        return array.astype(np.float32, copy=False)
+
+
+def thresholds(value: MinScore, defaults: Mapping[str, float]) -> np.ndarray:
+    """One score threshold for each class of `defaults`, in its order."""
+    chosen: Any = {} if value is None else value
+    if isinstance(chosen, Mapping):
+        for name in chosen.keys() - defaults.keys():
+            raise MsgridError(f"min_score names {name!r}; the classes are {', '.join(defaults)}")
+        chosen = list({**defaults, **chosen}.values())
+    elif np.isscalar(chosen):
+        chosen = [chosen] * len(defaults)
+    wanted = f"a number from 0 to 1, or one for each of {', '.join(defaults)}"
+    scores = _numbers("min_score", chosen, len(defaults), wanted)
+    if ((scores < 0) | (scores > 1)).any():
+        raise MsgridError(f"min_score must be {wanted}, not {value!r}")
+    return scores
+
+
+def up(value: Sequence[float] | None) -> np.ndarray | None:
+    """A unit vector."""
+    if value is None:
+        return None
+    vector = _numbers("up", value, 3, "three numbers")
+    if not vector.any():
+        raise MsgridError("up must be a direction, not three zeros")
+    return vector / np.linalg.norm(vector)
+
+
+def ego_box(value: Sequence[float] | None) -> np.ndarray | None:
+    if value is None:
+        return None
+    box = _numbers("ego_box", value, 6, "lowest x, y, z and highest x, y, z")
+    if (box[:3] >= box[3:]).any():
+        raise MsgridError(f"ego_box must give lowest x, y, z before highest x, y, z, not {value!r}")
+    return box
+
+
+def _numbers(name: str, value: Any, count: int, wanted: str) -> np.ndarray:
+    try:
+        return np.asarray_chkfinite(value, dtype=float).reshape(count)
+    except (ValueError, TypeError):
+        raise MsgridError(f"{name} must be {wanted}, not {value!r}") from None

@@ -1,0 +1,123 @@
+"""Grid points in each proposal, and the voxel features that they gather from several levels."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros import ops
+from msgrid_ros.model import pose
+from msgrid_ros.model.layers import mlp
+from msgrid_ros.model.values import Level, Proposals
+
+_MARGIN_M = 0.6
+"""How far beyond a proposal its voxels may lie."""
+
+
+class FirstStage(Protocol):
+    """What a second stage knows of the first."""
+
+    level_widths: tuple[int, ...]
+
+    def key_bounds(self, scene: Tensor, x: Tensor, reach: Tensor) -> Tensor:
+        """(R, 2) keys between which lie all cells, of any level, within `reach` of each x."""
+
+
+class Grid(NamedTuple):
+    """The points of all grids, one grid after another."""
+
+    points: Tensor
+    """(R, G, 3), in the proposal's frame."""
+    unit: Tensor
+    """(G, 3), as fractions of the proposal's size, from -0.5 to 0.5."""
+    radius_scales: Tensor
+    """(G,)."""
+    axes: Tensor
+    """(R, 3, 3) of the proposals."""
+
+
+def unit_grid(size: int) -> Tensor:
+    """(size³, 3) cell centres of the unit cube around the origin."""
+    steps = (torch.arange(size) + 0.5) / size - 0.5
+    return torch.cartesian_prod(steps, steps, steps)
+
+
+@dataclass(frozen=True)
+class BallPoolingSettings:
+    kind: Literal["balls"] = "balls"
+    levels: tuple[int, ...] = (0, 2, 3)
+    radii_m: tuple[float, ...] = (0.4, 0.7, 1.0)
+    widths: tuple[int, ...] = (32, 16, 16)
+    voxels: tuple[int, ...] = (256, 96, 48)
+    """The most voxels of a level that one proposal uses."""
+
+
+class BallPooling(nn.Module):
+    """The maximum over the voxels around each grid point, plus a code of the point's position."""
+
+    def __init__(
+        self, settings: BallPoolingSettings, first: FirstStage, classes: int, width: int
+    ) -> None:
+        super().__init__()
+        self.settings, self.classes, self.key_bounds = settings, classes, first.key_bounds
+        self.pools = nn.ModuleList(
+            _LevelPool(first.level_widths[level], outputs)
+            for level, outputs in zip(settings.levels, settings.widths, strict=True)
+        )
+        self.project = nn.Linear(sum(settings.widths) + 6, width)
+        self.context = mlp(8 + classes, width, width)
+
+    def forward(self, levels: tuple[Level, ...], proposals: Proposals, grid: Grid) -> Tensor:
+        """(R, G, width)."""
+        boxes, settings = proposals.boxes, self.settings
+        reach = boxes[:, 3:6] / 2 + _MARGIN_M
+        bounds = self.key_bounds(proposals.scene, boxes[:, 0], reach.norm(dim=1))
+        parts = [grid.points, grid.unit.expand_as(grid.points) * 3]
+        for pool, number, radius, limit in zip(
+            self.pools, settings.levels, settings.radii_m, settings.voxels, strict=True
+        ):
+            level = levels[number]
+            spans = torch.searchsorted(level.keys, bounds)
+            rows = ops.members(level.positions, spans, boxes[:, :3], grid.axes, reach, limit)
+            parts.append(pool(level, rows, boxes, grid, radius))
+        features = torch.cat([part.to(parts[-1].dtype) for part in parts], dim=2)
+        return self.project(features) + self.context(self._describe(proposals, grid))[:, None]
+
+    def _describe(self, proposals: Proposals, grid: Grid) -> Tensor:
+        """Each proposal's size, tilt and class, and where the sensor is, seen from it."""
+        boxes = proposals.boxes
+        ranges = boxes[:, :2].norm(dim=1, keepdim=True)
+        bearing = (boxes[:, :2, None] * grid.axes[:, :2, :2]).sum(dim=1) / ranges.clamp(min=1)
+        kinds = proposals.labels[:, None] == torch.arange(self.classes, device=boxes.device)
+        return torch.cat([boxes[:, 3:6].log(), boxes[:, 6:8] * 8, bearing, ranges / 30, kinds], 1)
+
+
+class _LevelPool(nn.Module):
+    """max(f + W·(p − g)) as max(f + W·p) − W·g, so that no tensor has a neighbour axis."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.encode = mlp(inputs + 8, 32, outputs)
+        self.offset = nn.Linear(3, outputs, bias=False)
+
+    def forward(
+        self, level: Level, rows: Tensor, boxes: Tensor, grid: Grid, radius: float
+    ) -> Tensor:
+        present = rows >= 0
+        rows = rows[:, : max(ops.live_rows(present), 1)]
+        # Padding reads scattered rows: were they all one row, its gradient's additions would queue.
+        spread = torch.arange(rows.numel(), device=rows.device).view_as(rows) % len(level.keys)
+        rows = torch.where(rows >= 0, rows, spread).flatten()
+        shape = len(boxes), -1
+        local = pose.to_local(level.positions[rows].unflatten(0, shape), boxes, grid.axes)
+        local = local.clamp(-20, 20)
+        features = level.features.index_select(0, rows).unflatten(0, shape)
+        past_faces = (local.abs() - boxes[:, None, 3:6] / 2).clamp(-1, 1) * 4
+        turn = grid.axes[:, None, :2, 0].expand(-1, local.shape[1], -1)
+        geometry = torch.cat([local, past_faces, turn], dim=2).to(features.dtype)
+        values = self.encode(torch.cat([features, geometry], dim=2)) + self.offset(local / radius)
+        maxima, filled = ops.ball_max(
+            values, local, present.sum(dim=1), grid.points, grid.radius_scales * radius
+        )
+        return (maxima - self.offset(grid.points / radius)) * filled

@@ -1,0 +1,104 @@
+"""The two stages, put together from the parts that the settings name."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros import ops
+from msgrid_ros.model import pose
+from msgrid_ros.model.proposals import propose
+from msgrid_ros.model.reweighting import Reweighting
+from msgrid_ros.model.road_head import ResidualHead, RoadTilt, Tilt
+from msgrid_ros.model.settings import ModelSettings
+from msgrid_ros.model.summary import Maximum
+from msgrid_ros.model.surface_points import GridSurface, in_scene
+from msgrid_ros.model.values import Cloud, Level, Output, Proposals, Refinement, Surface
+from msgrid_ros.model.votes import VoteStage
+
+PARTS: dict[str, Any] = {
+    "votes": VoteStage,
+    "grids": GridSurface,
+    "maximum": Maximum,
+    "residuals": ResidualHead,
+    "road": RoadTilt,
+}
+"""The module for each `kind` of settings."""
+
+
+class SecondStage(NamedTuple):
+    """All that the second stage computed."""
+
+    proposals: Proposals
+    """As it saw them: tilted with the road, if the head is road-aware."""
+    axes: Tensor
+    surface: Surface
+    refinement: Refinement
+    tilt: Tilt | None
+
+    @property
+    def boxes(self) -> Tensor:
+        return (self.tilt or self.refinement).boxes
+
+
+class Network(nn.Module):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.settings, classes = settings, len(settings.classes)
+        self.first = _part(settings.first, classes, settings.band_m)
+        self.surface = _part(settings.surface, self.first, classes)
+        self.summary = _part(settings.summary, self.surface.width)
+        self.reweighting, width = None, self.summary.width
+        if settings.reweighting:
+            self.reweighting = Reweighting(settings.reweighting, self.summary.point_width)
+            width += self.reweighting.width
+        self.head = _part(settings.head, width)
+        self.tilt = _part(settings.tilt, width) if settings.tilt else None
+
+    @property
+    def capturable(self) -> bool:
+        """Whether `forward` can run with static shapes, and so as a CUDA graph."""
+        return all(getattr(module, "capturable", True) for module in self.modules())
+
+    def forward(self, points: Tensor, min_score: float = 0.0) -> Output:
+        """The objects among one scene's (N, 7) points.
+
+        `min_score` saves work on proposals that cannot reach it; weaker objects may still appear.
+        """
+        share = self.settings.first_stage_share
+        scene = torch.zeros(len(points), dtype=torch.int64, device=points.device)
+        candidates = self.first(Cloud(points, scene, 1))
+        floor = min_score ** (1 / share) if share else 0.0
+        proposals = propose(candidates, 1, self.settings.proposals, floor)
+        if not len(proposals.boxes):
+            return Output(
+                proposals.boxes, proposals.scores, proposals.labels, points.new_empty(0, 0, 4)
+            )
+        second = self.refine(candidates.levels, proposals)
+
+        scores = proposals.scores**share * second.refinement.confidence.sigmoid() ** (1 - share)
+        scores, order = (scores * (proposals.scores > 0)).sort(descending=True, stable=True)
+        boxes = second.boxes[order]
+        (kept,) = ops.suppress(boxes[None], scores[None] > 0, self.settings.overlap, len(boxes))
+        rows = order[kept]
+        generated = in_scene(second.surface, second.proposals.boxes, second.axes)
+        return Output(
+            boxes[kept], scores[kept] * (kept >= 0), proposals.labels[rows], generated[rows]
+        )
+
+    def refine(self, levels: tuple[Level, ...], proposals: Proposals) -> SecondStage:
+        """The second stage, on at least one upright proposal."""
+        if self.tilt and self.tilt.tilts_proposals:
+            proposals = proposals._replace(boxes=pose.on_road(proposals.boxes, proposals.slopes))
+        axes = pose.axes(proposals.boxes)
+        surface = self.surface(levels, proposals, axes)
+        per_point, x = self.summary(surface, proposals)
+        if self.reweighting:
+            x = torch.cat([x, self.reweighting(per_point).to(x.dtype)], dim=1)
+        refinement = self.head(x, proposals, axes)
+        tilt = self.tilt(x, proposals, axes, refinement.boxes) if self.tilt else None
+        return SecondStage(proposals, axes, surface, refinement, tilt)
+
+
+def _part(settings: Any, *arguments: Any) -> Any:
+    return PARTS[settings.kind](settings, *arguments)

@@ -1,0 +1,66 @@
+"""From a first stage's many candidates to a few proposals."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from msgrid_ros import ops
+from msgrid_ros.model import pose
+from msgrid_ros.model.values import Candidates, Proposals
+
+
+@dataclass(frozen=True)
+class ProposalSettings:
+    min_score: float = 0.05
+    candidates: int = 4096
+    """How many of a scene's best candidates are looked at."""
+    overlap: float = 0.2
+    """The bird's-eye IoU above which the weaker of two candidates is suppressed."""
+    limit: int = 128
+    """The most proposals, and so the most detections, in a scene."""
+    voting_overlap: float | None = 0.45
+    """Candidates that overlap a proposal by more than this are averaged into it."""
+
+
+@torch.no_grad()
+def propose(
+    candidates: Candidates, scenes: int, settings: ProposalSettings, min_score: float = 0.0
+) -> Proposals:
+    """Upright proposals, equally many for each scene, best first; padding has a score of zero.
+
+    `min_score` leaves out weak proposals without changing the others.
+    """
+    numbers = torch.arange(scenes, device=candidates.scene.device)[:, None]
+    best, classes = candidates.logits.max(dim=1)
+    scores = best.sigmoid() * (candidates.scene == numbers)
+    scores, rows = scores.topk(min(settings.candidates, scores.shape[1]))
+    count = ops.live_rows(scores > settings.min_score)
+    scores, rows = scores[:, :count], rows[:, :count]
+    scores = scores * (scores > settings.min_score)
+    boxes, slopes, labels = candidates.boxes[rows], candidates.slopes[rows], classes[rows]
+
+    leaders = ops.suppress(boxes, scores > min_score, settings.overlap, settings.limit)
+    leaders = leaders[:, : ops.live_rows(leaders >= 0)]
+    chosen = numbers, leaders.clamp(min=0)
+    leading_boxes, leading_slopes = boxes[chosen], slopes[chosen]
+    if settings.voting_overlap is not None:
+        agrees = pose.footprint_iou(leading_boxes, boxes) > settings.voting_overlap
+        agrees &= labels[chosen][:, :, None] == labels[:, None]
+        leading_boxes, leading_slopes = _average(boxes, slopes, agrees * scores[:, None] ** 3)
+    return Proposals(
+        boxes=leading_boxes.flatten(0, 1),
+        slopes=leading_slopes.flatten(0, 1),
+        scores=(scores[chosen] * (leaders >= 0)).flatten(),
+        labels=labels[chosen].flatten(),
+        scene=numbers.expand_as(leaders).flatten(),
+    )
+
+
+def _average(boxes: Tensor, slopes: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """(B, R, ...) means of (B, N, ...) boxes and slopes under (B, R, N) weights."""
+    votes = torch.cat([boxes[..., :8], slopes, pose.heading_code(boxes[..., 8])], dim=2)
+    means = pose.exact_matmul(weights, votes) / weights.sum(dim=2, keepdim=True).clamp(min=1e-12)
+    centres, sizes, tilts, slopes, headings = means.split([3, 3, 2, 2, 4], dim=2)
+    yaw = pose.heading(headings)[..., None]
+    return torch.cat([centres, sizes.clamp(min=0.01), tilts, yaw], dim=2), slopes

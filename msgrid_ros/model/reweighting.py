@@ -1,0 +1,55 @@
+"""O2SAT's spatial feature reweighting (its equations 5 to 10): a channel-wise transformer."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros.model.layers import mlp
+
+
+@dataclass(frozen=True)
+class ReweightingSettings:
+    heads: int = 4
+    hidden: int = 128
+    encoder_layers: int = 0
+    dropout: float = 0.0
+
+
+class Reweighting(nn.Module):
+    """One learned query sums a proposal's points, under weights that every channel has a say in."""
+
+    def __init__(self, settings: ReweightingSettings, width: int) -> None:
+        super().__init__()
+        self.width, self.heads = width, settings.heads
+        self.encoder = nn.Sequential(
+            *(
+                nn.TransformerEncoderLayer(
+                    width, settings.heads, settings.hidden, settings.dropout, batch_first=True
+                )
+                for _ in range(settings.encoder_layers)
+            )
+        )
+        self.query = nn.Parameter(torch.randn(width))
+        self.to_query, self.to_key, self.to_value = (nn.Linear(width, width) for _ in range(3))
+        head_width = width // settings.heads
+        self.channel_weights = nn.Parameter(torch.full((head_width,), 1 / head_width))
+        self.bias = nn.Parameter(torch.zeros(()))
+        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.feed_forward = mlp(width, settings.hidden, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(R, G, width) to (R, width)."""
+        x = self.first_norm(self.query + self.decode(self.encoder(x)))
+        return self.second_norm(x + self.feed_forward(x))
+
+    def decode(self, x: Tensor) -> Tensor:
+        query = self.to_query(self.query).view(self.heads, 1, -1)
+        keys = self.to_key(x).mT.unflatten(1, (self.heads, -1))  # (R, heads, channels, G)
+        affinity = query @ keys / query.shape[2] ** 0.5
+        weights = self.channel_weights @ (affinity * keys).softmax(dim=3)  # (R, heads, G)
+        # The value projection is linear, so it can follow the sum over points.
+        matrices = self.to_value.weight.unflatten(0, (self.heads, -1))
+        values = torch.einsum("rhw,hcw->rhc", weights @ x, matrices)
+        values = values + weights.sum(dim=2, keepdim=True) * self.to_value.bias.view(self.heads, -1)
+        return values.flatten(1) + self.bias

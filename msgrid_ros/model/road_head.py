@@ -1,0 +1,82 @@
+"""The road-aware head: confidence, a refined box, and its tilt."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros.model import pose
+from msgrid_ros.model.layers import mlp
+from msgrid_ros.model.values import Proposals, Refinement
+
+_STEP = 0.2
+"""Metres, log-sizes or radians for one unit of the network's output."""
+
+
+@dataclass(frozen=True)
+class HeadSettings:
+    kind: Literal["residuals"] = "residuals"
+    width: int = 192
+
+
+class Residuals(NamedTuple):
+    """What the loss needs beside the refined boxes."""
+
+    yaw: Tensor
+    """(R,), before any half turn."""
+    half_turn: Tensor
+    """(R,) logits that the proposal faces backwards."""
+
+
+class ResidualHead(nn.Module):
+    def __init__(self, settings: HeadSettings, inputs: int) -> None:
+        super().__init__()
+        self.confidence = mlp(inputs, settings.width, settings.width // 2, 1)
+        self.refine = mlp(inputs, settings.width, settings.width // 2, 8)
+
+    def forward(self, x: Tensor, proposals: Proposals, axes: Tensor) -> Refinement:
+        """Upright boxes, from (R, inputs) summaries."""
+        boxes, out = proposals.boxes, self.refine(x).float()
+        shift, growth, turn = (out[:, :7] * _STEP).split([3, 3, 1], dim=1)
+        yaw = boxes[:, 8:] + turn
+        parts = (
+            pose.to_scene(shift[:, None], boxes, axes)[:, 0],
+            boxes[:, 3:6] * growth.clamp(-2, 2).exp(),
+            nn.functional.pad(yaw + torch.pi * (out[:, 7:] > 0), (2, 0)),
+        )
+        confidence = self.confidence(x)[:, 0].float()
+        return Refinement(torch.cat(parts, dim=1), confidence, Residuals(yaw[:, 0], out[:, 7]))
+
+
+@dataclass(frozen=True)
+class TiltSettings:
+    kind: Literal["road"] = "road"
+    gate_deg: float = 2.0
+    """A box is on a slope when it, or the road under it, tilts by more."""
+
+
+class Tilt(NamedTuple):
+    boxes: Tensor
+    """(R, 9), tilted."""
+    gate: Tensor
+    """(R,) logits that the box is on a slope."""
+    slopes: Tensor
+    """(R, 2) dz/dx and dz/dy of the box's floor, were the gate open."""
+
+
+class RoadTilt(nn.Module):
+    """The road's own normal under the box, plus a learned correction behind a slope gate."""
+
+    tilts_proposals = True
+
+    def __init__(self, settings: TiltSettings, inputs: int) -> None:
+        super().__init__()
+        self.branch = mlp(inputs + 2, 64, 3)
+
+    def forward(self, x: Tensor, proposals: Proposals, axes: Tensor, boxes: Tensor) -> Tilt:
+        road = proposals.boxes[:, 6:8] * 8
+        out = self.branch(torch.cat([x, road.to(x.dtype)], dim=1)).float()
+        gate, correction = out[:, 0], (axes[:, :2, :2] * out[:, None, 1:]).sum(dim=2) * _STEP
+        slopes = proposals.slopes + correction * (gate[:, None] > 0)
+        return Tilt(pose.on_road(boxes, slopes), gate, proposals.slopes + correction)

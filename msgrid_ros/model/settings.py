@@ -1,0 +1,33 @@
+"""Everything that shapes a network. Each part's own settings stand beside its code."""
+
+from dataclasses import dataclass
+
+from msgrid_ros.model.proposals import ProposalSettings
+from msgrid_ros.model.reweighting import ReweightingSettings
+from msgrid_ros.model.road_head import HeadSettings, TiltSettings
+from msgrid_ros.model.summary import MaximumSettings
+from msgrid_ros.model.surface_points import GridSettings
+from msgrid_ros.model.votes import VoteSettings
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    classes: tuple[str, ...] = ("car", "pedestrian", "cyclist", "truck")
+    min_scores: tuple[float, ...] = ()
+    """Each class's default threshold; none means 0.5 for all."""
+    road_segmentation: bool = True
+    """Off, the network takes the levelled plane for the road."""
+    band_m: tuple[float, float] = (0.15, 3.15)
+    """The network sees the points between these heights above the road."""
+    first: VoteSettings = VoteSettings()
+    proposals: ProposalSettings = ProposalSettings()
+    surface: GridSettings = GridSettings()
+    summary: MaximumSettings = MaximumSettings()
+    reweighting: ReweightingSettings | None = ReweightingSettings()
+    head: HeadSettings = HeadSettings()
+    tilt: TiltSettings | None = TiltSettings()
+    """None gives boxes that are upright on the levelled plane."""
+    first_stage_share: float = 0.5
+    """The final score is first stage's ** share × second stage's ** (1 − share)."""
+    overlap: float = 0.1
+    """The bird's-eye IoU above which the weaker of two detections is suppressed."""

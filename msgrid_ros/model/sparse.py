@@ -1,0 +1,88 @@
+"""Sparse convolution layers, and the sets of voxels that they run on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros import ops
+from msgrid_ros.ops.keys import DEAD, Triple, snap, window
+
+
+@dataclass(frozen=True)
+class Voxels:
+    """The active cells of one level. Keys stay in units of the finest level's cells."""
+
+    keys: Tensor
+    """(M,), sorted."""
+    means: Tensor
+    """(M, C): whatever was averaged over each cell."""
+    spacing: Triple = (1, 1, 1)
+
+    def neighbours(self, size: Triple) -> ops.Neighbours:
+        """For a submanifold convolution, whose window has odd sides."""
+        return self.seen_from(self, size, (-(size[0] // 2), -(size[1] // 2), -(size[2] // 2)))
+
+    def seen_from(
+        self, outputs: "Voxels", size: Triple, first: Triple = (0, 0, 0)
+    ) -> ops.Neighbours:
+        """For a convolution from these cells to others, whose window starts `first` cells away."""
+        steps = window(size, first, self.spacing, self.keys.device)
+        return ops.Neighbours(ops.lookup(self.keys, outputs.keys, steps), len(self.keys))
+
+    def parents(self, block: Triple, keep: Tensor | None = None) -> "Voxels":
+        """The coarser level whose cells are blocks of these; of the `keep` ones, if given."""
+        x, y, z = (n * gap for n, gap in zip(block, self.spacing, strict=True))
+        keys = snap(self.keys, (x, y, z))
+        keys, means, _ = ops.merge(keys if keep is None else keys.where(keep, DEAD), self.means)
+        return Voxels(keys, means, (x, y, z))
+
+
+class SparseLayer(nn.Module):
+    """Convolution, batch normalisation, an optional residual, ReLU: one kernel at inference."""
+
+    folded_weight: Tensor
+    folded_bias: Tensor
+
+    def __init__(
+        self, offsets: int, inputs: int, outputs: int, eps: float = 1e-3, momentum: float = 0.05
+    ) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(
+            torch.randn(offsets, inputs, outputs) / (offsets * inputs) ** 0.5
+        )
+        self.norm = nn.BatchNorm1d(outputs, eps, momentum)
+        self.register_load_state_dict_post_hook(SparseLayer._fold)
+
+    def forward(self, x: Tensor, table: ops.Neighbours, residual: Tensor | None = None) -> Tensor:
+        if not self.training:
+            return ops.convolve(x, table, self.folded_weight, self.folded_bias, residual, True)
+        x = ops.convolve(x, table, self.weight)
+        if len(x) > 1:  # fewer rows have no statistics
+            x = self.norm(x)
+        return (x if residual is None else x + residual).relu_()
+
+    def train(self, mode: bool = True) -> "SparseLayer":
+        super().train(mode)
+        self._fold()
+        return self
+
+    @torch.no_grad()
+    def _fold(self, _: Any = None) -> None:
+        norm: Any = self.norm
+        scale = norm.weight / (norm.running_var + norm.eps).sqrt()
+        self.register_buffer("folded_weight", self.weight * scale, persistent=False)
+        self.register_buffer("folded_bias", norm.bias - norm.running_mean * scale, persistent=False)
+
+
+class ResidualBlock(nn.Module):
+    """Two submanifold layers and a shortcut."""
+
+    def __init__(self, offsets: int, width: int) -> None:
+        super().__init__()
+        self.first = SparseLayer(offsets, width, width)
+        self.second = SparseLayer(offsets, width, width)
+
+    def forward(self, x: Tensor, table: ops.Neighbours) -> Tensor:
+        return self.second(self.first(x, table), table, x)

@@ -1,0 +1,72 @@
+"""Semantic surface points: every grid point moves onto its object, hidden sides included."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros.model import pose
+from msgrid_ros.model.grid_attention import FeatureGate, GridTransformer
+from msgrid_ros.model.grid_pooling import (
+    BallPooling,
+    BallPoolingSettings,
+    FirstStage,
+    Grid,
+    unit_grid,
+)
+from msgrid_ros.model.layers import mlp
+from msgrid_ros.model.values import Level, Proposals, Surface
+
+
+@dataclass(frozen=True)
+class GridSettings:
+    kind: Literal["grids"] = "grids"
+    grids: tuple[int, ...] = (4, 6)
+    radius_scales: tuple[float, ...] = ()
+    """One for each grid; none means 1 for all."""
+    pooling: BallPoolingSettings = BallPoolingSettings()
+    width: int = 48
+    heads: int = 2
+    hidden: int = 96
+    gate: bool = True
+    generate: bool = True
+    """Off, the grid points stay where they are."""
+    semantic: int = 32
+
+
+class GridSurface(nn.Module):
+    unit: Tensor
+    radius_scales: Tensor
+
+    def __init__(self, settings: GridSettings, first: FirstStage, classes: int) -> None:
+        super().__init__()
+        self.grid_points = [size**3 for size in settings.grids]
+        scales = settings.radius_scales or (1.0,) * len(settings.grids)
+        per_point = [torch.full((n,), s) for n, s in zip(self.grid_points, scales, strict=True)]
+        self.register_buffer("radius_scales", torch.cat(per_point), persistent=False)
+        unit = torch.cat([unit_grid(size) for size in settings.grids])
+        self.register_buffer("unit", unit, persistent=False)
+
+        width, self.width = settings.width, settings.semantic
+        self.pooling = BallPooling(settings.pooling, first, classes, width)
+        self.transformer = GridTransformer(width, settings.heads, settings.hidden)
+        self.gate = FeatureGate(width) if settings.gate else nn.Identity()
+        self.generator = mlp(width, width, 3 + settings.semantic)
+        self.foreground = nn.Linear(settings.semantic, 1) if settings.generate else None
+
+    def forward(self, levels: tuple[Level, ...], proposals: Proposals, axes: Tensor) -> Surface:
+        grid = Grid(self.unit * proposals.boxes[:, None, 3:6], self.unit, self.radius_scales, axes)
+        x = self.gate(self.transformer(self.pooling(levels, proposals, grid), self.grid_points))
+        offsets, semantic = self.generator(x).split([3, self.width], dim=2)
+        if self.foreground is None:
+            return Surface(grid.points, semantic, None)
+        return Surface(grid.points + offsets, semantic, self.foreground(semantic)[..., 0].float())
+
+
+def in_scene(surface: Surface, boxes: Tensor, axes: Tensor) -> Tensor:
+    """(R, G, 4) generated points with their foreground probability; G is 0 if there are none."""
+    if surface.foreground is None:
+        return boxes.new_empty(len(boxes), 0, 4)
+    points = pose.to_scene(surface.points, boxes, axes)
+    return torch.cat([points, surface.foreground.sigmoid()[..., None]], dim=2)

@@ -1,0 +1,127 @@
+"""The default first stage: a sparse network prunes the background, and the rest votes for boxes."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros import ops
+from msgrid_ros.model import pose
+from msgrid_ros.model.layers import mlp
+from msgrid_ros.model.sparse import ResidualBlock, SparseLayer, Voxels
+from msgrid_ros.model.values import Candidates, Cloud, Level
+from msgrid_ros.model.voxels import Means, RoadGrid
+from msgrid_ros.ops.keys import SCENE_SHIFT
+
+_CUBE, _SQUARE = (3, 3, 3), (3, 3, 1)
+_HALVE, _HALVE_MAP = (2, 2, 2), (2, 2, 1)
+_WHOLE_COLUMN = 1 << 8
+
+
+@dataclass(frozen=True)
+class VoteSettings:
+    kind: Literal["votes"] = "votes"
+    voxel_m: tuple[float, float, float] = (0.1, 0.1, 0.15)
+    widths: tuple[int, int, int] = (16, 32, 64)
+    """Of the voxel levels, each twice as coarse as the one before."""
+    map_widths: tuple[int, ...] = (96, 96, 128)
+    """Of the bird's-eye levels, likewise."""
+    keep_above: float = 0.03
+    """Object-aware sampling drops voxels whose foreground score is no higher."""
+
+
+class Votes(NamedTuple):
+    """What the loss needs beside the candidates."""
+
+    voxels: Level
+    """The voxels that were scored, with their (V, 1) foreground logits as features."""
+    positions: Tensor
+    """(M, 3) of the cells that voted."""
+    headings: Tensor
+    """(M, 4) `pose.heading_code`."""
+
+
+class BirdsEye(nn.Module):
+    """One level of a sparse U-Net over the map, with the coarser levels inside it."""
+
+    def __init__(self, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.block = ResidualBlock(9, widths[0])
+        self.inner = BirdsEye(widths[1:]) if widths[1:] else None
+        if self.inner:
+            self.down = SparseLayer(4, widths[0], widths[1])
+            self.up = SparseLayer(4, widths[1], widths[0])
+            self.blend = SparseLayer(9, widths[0], widths[0])
+
+    def forward(self, x: Tensor, cells: Voxels) -> Tensor:
+        around = cells.neighbours(_SQUARE)
+        x = self.block(x, around)
+        if self.inner is None:
+            return x
+        parents = cells.parents(_HALVE_MAP)
+        children = cells.seen_from(parents, _HALVE_MAP)
+        coarse = self.inner(self.down(x, children), parents)
+        x = self.up(coarse, ops.Neighbours(children.transposed, len(coarse)), x)
+        return self.blend(x, around, x)
+
+
+class VoteStage(nn.Module):
+    capturable = True
+
+    def __init__(self, settings: VoteSettings, classes: int, band: tuple[float, float]) -> None:
+        super().__init__()
+        self.grid = RoadGrid(settings.voxel_m, band)
+        self.column = (1, 1, math.ceil(self.grid.layers / 4))
+        self.keep_logit = math.log(settings.keep_above / (1 - settings.keep_above))
+        widths, map_width = settings.widths, settings.map_widths[0]
+        self.level_widths = (*widths, map_width)
+
+        self.stem = SparseLayer(27, RoadGrid.FEATURES, widths[0])
+        self.fine = SparseLayer(27, widths[0], widths[0])
+        self.downs = nn.ModuleList(SparseLayer(8, *pair) for pair in itertools.pairwise(widths))
+        self.blocks = nn.ModuleList(ResidualBlock(27, width) for width in widths[1:])
+        self.foreground = mlp(widths[-1], 32, 1)
+        self.fold = SparseLayer(self.column[2], widths[-1], map_width)
+        self.map = BirdsEye(settings.map_widths)
+        self.classify = mlp(map_width, map_width, classes)
+        self.regress = mlp(map_width, map_width, 10)
+        nn.init.constant_(self.classify[-1].get_parameter("bias"), -3.0)
+
+    def key_bounds(self, scene: Tensor, x: Tensor, reach: Tensor) -> Tensor:
+        return self.grid.key_bounds(scene, x, reach)
+
+    def forward(self, cloud: Cloud) -> Candidates:
+        voxels, x = self.grid(cloud)
+        around = voxels.neighbours(_CUBE)
+        x = self.stem(x, around)
+        x = self.fine(x, around, x)
+        levels = [_level(voxels, x)]
+        for down, block in zip(self.downs, self.blocks, strict=True):
+            children, voxels = voxels, voxels.parents(_HALVE)
+            x = block(down(x, children.seen_from(voxels, _HALVE)), voxels.neighbours(_CUBE))
+            levels.append(_level(voxels, x))
+
+        foreground = self.foreground(x).float()
+        cells = voxels.parents((1, 1, _WHOLE_COLUMN), keep=foreground[:, 0] > self.keep_logit)
+        x = self.map(self.fold(x, voxels.seen_from(cells, self.column)), cells)
+        levels.append(_level(cells, x))
+
+        means = Means.of(cells)
+        offset, log_size, headings = self.regress(x).float().split([3, 3, 4], dim=1)
+        centres = means.unflatten(self.grid.centres(cells) + offset)
+        angles = nn.functional.pad(pose.heading(headings.detach())[:, None], (2, 0))
+        return Candidates(
+            boxes=torch.cat([centres, log_size.clamp(-3, 3.5).exp(), angles], dim=1),
+            slopes=means.slopes,
+            logits=self.classify(x).float(),
+            scene=cells.keys >> SCENE_SHIFT,
+            levels=tuple(levels),
+            raw=Votes(_level(voxels, foreground), means.positions, headings),
+        )
+
+
+def _level(voxels: Voxels, features: Tensor) -> Level:
+    return Level(voxels.keys, Means.of(voxels).positions, features)

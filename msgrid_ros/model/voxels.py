@@ -1,0 +1,94 @@
+"""Voxels that follow the road: a hill looks to the first stage as flat ground does."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros import ops
+from msgrid_ros.model.sparse import Voxels
+from msgrid_ros.model.values import Cloud
+from msgrid_ros.ops.keys import DEAD, pack, unpack
+
+RANGE_M = 80.0
+_HALF_GRID_M = 102.4
+"""From the sensor to the grid's edge: beyond the range, so every cell number is positive."""
+_MAX_LEAN_M = 1.5
+"""The farthest that flattening moves a point sideways: half the band's height."""
+
+
+class Means(NamedTuple):
+    """The columns of `Voxels.means`."""
+
+    flat: Tensor
+    """(M, 3): x and y of the foot on the road, and the distance from the road."""
+    positions: Tensor
+    """(M, 3)."""
+    slopes: Tensor
+    """(M, 2)."""
+
+    @classmethod
+    def of(cls, voxels: Voxels) -> "Means":
+        return cls(*voxels.means.split([3, 3, 2], dim=1))
+
+    def unflatten(self, flat: Tensor) -> Tensor:
+        """The true positions of (M, 3) flat ones, each near its own row's mean."""
+        step = flat - self.flat
+        across, up = step[:, :2], step[:, 2:] * _normal_z(self.slopes)
+        rise = up + (across * self.slopes).sum(dim=1, keepdim=True)
+        return self.positions + torch.cat([across - up * self.slopes, rise], dim=1)
+
+
+class RoadGrid(nn.Module):
+    """Drops each point onto the road along the road's normal, and bins it there."""
+
+    FEATURES = 8
+    size: Tensor
+    corner: Tensor
+    shape: Tensor
+
+    def __init__(self, size: tuple[float, float, float], band: tuple[float, float]) -> None:
+        super().__init__()
+        self.cell_m = size[0]
+        self.layers = round((band[1] - band[0]) / size[2])
+        shape = [2 * _HALF_GRID_M / size[0], 2 * _HALF_GRID_M / size[1], self.layers]
+        corner = [-_HALF_GRID_M, -_HALF_GRID_M, band[0]]
+        for name, value in ("size", size), ("corner", corner), ("shape", shape):
+            self.register_buffer(name, torch.tensor(value), persistent=False)
+
+    def forward(self, cloud: Cloud) -> tuple[Voxels, Tensor]:
+        """The active voxels and their (M, FEATURES) inputs, which hold no intensity or density."""
+        normal_z = _normal_z(cloud.slopes)
+        distance = cloud.heights[:, None] * normal_z
+        foot = torch.addcmul(cloud.positions[:, :2], distance * normal_z, cloud.slopes)
+        values = torch.cat([foot, distance, cloud.positions, cloud.slopes], dim=1)
+        cells = (values[:, :3] - self.corner) / self.size
+        inside = ((cells >= 0) & (cells < self.shape)).all(dim=1)
+        keys, means, _ = ops.merge(pack(cloud.scene, cells.long()).where(inside, DEAD), values)
+
+        voxels = Voxels(keys, means)
+        flat = Means.of(voxels).flat
+        ranges = flat[:, :2].norm(dim=1, keepdim=True)
+        features = (
+            ((flat - self.centres(voxels)) / self.size).clamp(-1, 1) * 3,
+            flat[:, 2:] - 1,
+            ranges / (RANGE_M / 4) - 1,
+            flat[:, :2] / ranges.clamp(min=1),
+            torch.ones_like(ranges),
+        )
+        return voxels, torch.cat(features, dim=1)
+
+    def centres(self, voxels: Voxels) -> Tensor:
+        """(M, 3) flat coordinates of the middle of each cell's lowest finest voxel."""
+        return (unpack(voxels.keys)[1] + 0.5) * self.size + self.corner
+
+    def key_bounds(self, scene: Tensor, x: Tensor, reach: Tensor) -> Tensor:
+        """(R, 2) keys between which lie all cells, of any level, within `reach` of each x."""
+        reach = reach + _MAX_LEAN_M + 4 * self.cell_m
+        columns = (torch.stack([x - reach, x + reach], dim=1) + _HALF_GRID_M) / self.cell_m
+        cells = nn.functional.pad(columns.clamp(min=0).long().view(-1, 1), (0, 2))
+        return pack(scene[:, None].expand(-1, 2).flatten(), cells).view(-1, 2)
+
+
+def _normal_z(slopes: Tensor) -> Tensor:
+    return (1 + slopes.square().sum(dim=1, keepdim=True)).rsqrt()

@@ -1,0 +1,64 @@
+"""The weights file: one safetensors file, whose metadata says which network it fills."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors
+import safetensors.torch
+
+from msgrid_ros.errors import MsgridError
+from msgrid_ros.model.network import Network
+from msgrid_ros.model.settings import ModelSettings
+from msgrid_ros.typed import parse
+
+FORMAT_VERSION = 1
+DEFAULT_WEIGHTS = Path(__file__).with_name("default.safetensors")
+
+
+class Weights(NamedTuple):
+    network: Network
+    """On the CPU, ready for inference."""
+    training: dict[str, Any]
+    """How it was trained."""
+
+
+def serialise(network: Network, training: Mapping[str, Any]) -> bytes:
+    """The contents of a weights file. Every setting is written, so no later default changes it."""
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "settings": json.dumps(asdict(network.settings)),
+        "classes": json.dumps(network.settings.classes),
+        "training": json.dumps(training),
+    }
+    tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    return safetensors.torch.save(tensors, metadata)
+
+
+def load(path: str | Path = DEFAULT_WEIGHTS) -> Weights:
+    path = Path(path).expanduser()
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, safetensors.SafetensorError) as error:
+        raise MsgridError(f"{path}: not a readable safetensors weights file: {error}") from error
+    version = metadata.get("format_version", "")
+    if not version.isdecimal():
+        raise MsgridError(f"{path}: not a msgrid_ros weights file: it has no format version")
+    if int(version) > FORMAT_VERSION:
+        raise MsgridError(
+            f"{path}: its format version {version} is newer than this release's "
+            f"{FORMAT_VERSION}; upgrade msgrid_ros"
+        )
+    try:
+        network = Network(parse(ModelSettings, json.loads(metadata["settings"])))
+        network.load_state_dict(tensors)
+        training = json.loads(metadata["training"])
+    except (KeyError, ValueError, RuntimeError) as error:
+        raise MsgridError(f"{path}: damaged weights file: {error}") from error
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise MsgridError(f"{path}: damaged weights file: it holds numbers that are not finite")
+    return Weights(network.eval(), training)

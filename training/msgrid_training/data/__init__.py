@@ -1,0 +1,1 @@
+"""Training scenes: real scans, objects pasted into them, and the moves that vary them."""

@@ -1,0 +1,84 @@
+"""The object bank: every labelled object's points, and pieces of background, ready to paste."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from msgrid_ros.boxes import contains, rotations
+from msgrid_training.data import shapes
+from msgrid_training.data.scenes import Scan, Scene
+
+BACKGROUND = -1
+_SYMMETRIC_ASPECT = 1.8
+"""Classes that are this much longer than wide, as vehicles and cyclists are, mirror left to right."""
+_CLUTTER_PER_SCENE = 16
+_CLUTTER_BAND_M = (0.1, 3.5)
+
+
+class Cutout(NamedTuple):
+    points: np.ndarray
+    """(n, 4) float32, in the box's frame."""
+    beams: np.ndarray
+    """(n,)."""
+    box: np.ndarray
+    """(9,), where it was seen from a sensor at the origin."""
+    label: int
+
+
+class Bank:
+    def __init__(self, cutouts: Sequence[Cutout]) -> None:
+        points, beams, boxes, labels = zip(*cutouts, strict=True)
+        self.points, self.beams = np.concatenate(points), np.concatenate(beams).astype(np.int16)
+        self.boxes, self.labels = np.array(boxes), np.array(labels)
+        self.counts = np.array([len(rows) for rows in points])
+        self.starts = self.counts.cumsum() - self.counts
+        self._shapes = np.zeros((len(cutouts), shapes.SHAPE_POINTS), np.int16)
+        for label in set(labels) - {BACKGROUND}:
+            (rows,) = np.where(self.labels == label)
+            sizes = self.boxes[rows, 3:6]
+            grids = [shapes.occupancy(points[i][:, :3], self.boxes[i, 3:6]) for i in rows]
+            symmetric = np.median(sizes[:, 0] / sizes[:, 1]) > _SYMMETRIC_ASPECT
+            self._shapes[rows] = shapes.complete(np.array(grids), symmetric)
+
+    def shapes(self, objects: np.ndarray) -> np.ndarray:
+        """(m, S, 3) completed shapes, as fractions of each box's size."""
+        return shapes.CELL_CENTRES[self._shapes[objects]]
+
+    def rows(self, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of these objects' points, and for each its place in `objects`."""
+        counts = self.counts[objects]
+        owners = np.repeat(np.arange(len(objects)), counts)
+        return np.arange(len(owners)) + (self.starts[objects] - counts.cumsum() + counts)[
+            owners
+        ], owners
+
+
+def cut_objects(
+    points: np.ndarray, beams: np.ndarray, boxes: np.ndarray, labels: Sequence[int]
+) -> Iterator[Cutout]:
+    """One cutout for each box, empty or not."""
+    for box, axes, label in zip(boxes, rotations(boxes), labels, strict=True):
+        (near,) = np.where(np.abs(points[:, 0] - box[0]) < np.linalg.norm(box[3:6]) / 2)
+        local = points[near]
+        local[:, :3] = (local[:, :3] - box[:3]) @ axes
+        inside = (np.abs(local[:, :3]) <= box[3:6] / 2).all(axis=1)
+        yield Cutout(local[inside], beams[near[inside]], box, label)
+
+
+def cut_clutter(scene: Scene, rng: np.random.Generator) -> Iterator[Cutout]:
+    """Windows onto the background, each about the size of some object."""
+    scan: Scan = scene.scan
+    heights = scan.points[:, 2] - scene.road_z(scan.points[:, :2])
+    (rows,) = np.where((heights > _CLUTTER_BAND_M[0]) & (heights < _CLUTTER_BAND_M[1]))
+    rows = rows[~contains(scan.boxes, scan.points[rows], 0.4).any(axis=0)]
+    if not len(rows):
+        return
+    points = scan.points[rows]
+    sparsity = np.square(points[:, :2], dtype=float).sum(axis=1) + 1
+    seeds = rng.choice(len(rows), _CLUTTER_PER_SCENE, p=sparsity / sparsity.sum())
+    boxes = np.zeros((len(seeds), 9))
+    boxes[:, :2], boxes[:, 8] = points[seeds, :2], rng.uniform(-np.pi, np.pi, len(seeds))
+    boxes[:, 3:6] = rng.uniform((1.0, 1.0, 1.3), (5.0, 2.5, 4.0), (len(seeds), 3))
+    boxes[:, 2] = scene.road_z(boxes[:, :2]) + boxes[:, 5] / 2
+    yield from cut_objects(points, scan.beams[rows], boxes, [BACKGROUND] * len(boxes))

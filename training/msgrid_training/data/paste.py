@@ -1,0 +1,151 @@
+"""Pasting objects into a scene so that the sensor could have seen them there.
+
+An object turns about the sensor, which keeps its viewing angle, and is set on free road. It then
+hides what is behind it and is hidden by what is in front.
+"""
+
+import numpy as np
+import torch
+
+from msgrid_ros import ops
+from msgrid_ros.boxes import rotations
+from msgrid_training.data.bank import BACKGROUND, Bank
+from msgrid_training.data.scenes import Scan, Scene
+from msgrid_training.data.settings import PasteSettings
+
+_TRIES = 4
+"""Places drawn for each object that is wanted."""
+_RANGE_M = (2.0, 75.0)
+_CELL_M, _HALF_CELLS = 0.3, 300
+_FOOTPRINT = np.stack(
+    np.meshgrid(np.linspace(-0.5, 0.5, 9), np.linspace(-0.5, 0.5, 4)), -1
+).reshape(-1, 2)
+_RAY_RAD = np.radians((0.25, 0.5))
+"""The azimuth and elevation that one cell of the depth buffer spans."""
+_ELEVATIONS = 361
+_HIDDEN_BEHIND_M = 0.8
+_MIN_VISIBLE_SHARE = 0.4
+
+
+class Paster:
+    def __init__(self, bank: Bank, classes: int, settings: PasteSettings) -> None:
+        self.bank, self.settings = bank, settings
+        wanted = [*settings.objects, *settings.objects[-1:] * classes][:classes]
+        usable = bank.counts >= settings.min_points
+        pools = [np.flatnonzero(usable & (bank.labels == n)) for n in (*range(classes), BACKGROUND)]
+        self.wanted = np.array([*wanted, settings.clutter])  # so BACKGROUND indexes the last
+        self.pools = [(pool, n) for pool, n in zip(pools, self.wanted, strict=True) if len(pool)]
+
+    def __call__(self, scene: Scene, rng: np.random.Generator) -> Scan:
+        if not self.pools:
+            return scene.scan
+        objects = np.concatenate([rng.choice(pool, n * _TRIES) for pool, n in self.pools])
+        objects = rng.permutation(objects)
+        boxes, thinning = self._draw_places(scene, objects, rng)
+        chosen = self._choose(scene, objects, boxes)
+        objects, boxes = objects[chosen], boxes[chosen]
+        points, beams, owners = self._rescan(objects, boxes, thinning[chosen], rng)
+        return self._occlude(scene.scan, Scan(points, beams, boxes, objects), owners)
+
+    def _draw_places(
+        self, scene: Scene, objects: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The objects' new boxes, and how many times sparser each must become."""
+        settings, n, boxes = self.settings, len(objects), self.bank.boxes[objects]
+        old_ranges = np.hypot(boxes[:, 0], boxes[:, 1]).clip(min=0.1)
+        move = rng.random(n)
+        factors = np.select(
+            [move < settings.farther, move > 1 - settings.nearer],
+            [rng.uniform(1.1, 2.0, n), rng.uniform(0.2, 0.9, n)],
+            rng.uniform(0.92, 1.08, n),
+        )
+        ranges = (old_ranges * factors).clip(*_RANGE_M)
+        bearings = rng.uniform(-scene.max_bearing, scene.max_bearing, n)
+        clutter = self.bank.labels[objects, None] == BACKGROUND
+        boxes[:, 3:6] *= 1 + rng.uniform(-1, 1, (n, 3)) * np.where(clutter, 0.3, settings.stretch)
+        boxes[:, 8] += bearings - np.arctan2(boxes[:, 1], boxes[:, 0])
+        boxes[:, 8] += np.radians(rng.uniform(-settings.turn_deg, settings.turn_deg, n))
+        boxes[:, 6:8] = 0
+        boxes[:, 0], boxes[:, 1] = ranges * np.cos(bearings), ranges * np.sin(bearings)
+        # Real objects miss the estimated road too, and by more at a distance.
+        boxes[:, 2] = (
+            scene.road_z(boxes[:, :2]) + boxes[:, 5] / 2 + rng.normal(0, 0.03 + 0.002 * ranges)
+        )
+        return boxes, np.where(move < settings.farther, ranges / old_ranges, 1).clip(min=1)
+
+    def _choose(self, scene: Scene, objects: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        """The places that are free of the scene and of each other, up to each class's number."""
+        occupied = np.zeros((2 * _HALF_CELLS, 2 * _HALF_CELLS), bool)
+        occupied[_cells(scene.obstacles.astype(np.float32))] = True
+        outlines = (_FOOTPRINT * boxes[:, None, 3:5]) @ rotations(boxes)[:, :2, :2].swapaxes(1, 2)
+        free = ~occupied[_cells(outlines + boxes[:, None, :2])].any(axis=1)
+        free &= np.hypot(*(outlines + boxes[:, None, :2]).T).min(axis=0) > _RANGE_M[0] / 2
+
+        real = scene.scan.boxes
+        both = torch.from_numpy(np.concatenate([real, boxes]).astype(np.float32))[None]
+        free &= (
+            ~(ops.footprint_overlap(both[:, len(real) :], both[:, : len(real)])[0] > 0)
+            .any(1)
+            .numpy()
+        )
+        kept = ops.suppress(both[:, len(real) :], torch.from_numpy(free)[None], 1e-4, len(boxes))
+        kept = kept[kept >= 0].numpy()
+        labels = self.bank.labels[objects[kept]]
+        return kept[np.tril(labels[:, None] == labels).sum(axis=1) <= self.wanted[labels]]
+
+    def _rescan(
+        self, objects: np.ndarray, boxes: np.ndarray, thinning: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The objects' points in their new boxes, with their beams and owners."""
+        bank = self.bank
+        rows, owners = bank.rows(objects)
+        step, phase = thinning[owners], rng.random(len(objects))[owners]
+        beams = (bank.beams[rows] / step + phase, rows / step + phase)
+        kept = (beams[0] % 1 < 1 / step) & (beams[1] % 1 < 1 / step)
+        points, owners = bank.points[rows[kept]], owners[kept]
+        stretch = boxes[:, 3:6] / bank.boxes[objects, 3:6]
+        matrices = (rotations(boxes) * stretch[:, None]).astype(np.float32)
+        points[:, :3] = np.einsum("nij,nj->ni", matrices[owners], points[:, :3]) + boxes[owners, :3]
+        return points, np.floor(beams[0][kept]).astype(np.int16), owners
+
+    def _occlude(self, real: Scan, pasted: Scan, owners: np.ndarray) -> Scan:
+        """Join the two. Pasted objects that would be mostly hidden are left out."""
+        points = np.concatenate([real.points, pasted.points])
+        owners = np.concatenate([np.full(len(real.points), -1), owners]) + 1
+        rays, depths = _rays(points)
+        totals = np.bincount(owners, minlength=len(pasted.boxes) + 1)
+        seen = np.bincount(owners, _visible(rays, depths, owners), len(totals))
+        stays = seen >= np.maximum(totals * _MIN_VISIBLE_SHARE, self.settings.min_points)
+        stays[0] = True
+        (rows,) = np.where(stays[owners])
+        rows = rows[_visible(rays[rows], depths[rows], owners[rows])]
+        return Scan(
+            points[rows],
+            np.concatenate([real.beams, pasted.beams])[rows],
+            np.concatenate([real.boxes, pasted.boxes[stays[1:]]]),
+            np.concatenate([real.objects, pasted.objects[stays[1:]]]),
+        )
+
+
+def _cells(xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    cells = (xy / _CELL_M + _HALF_CELLS).astype(np.int32).clip(0, 2 * _HALF_CELLS - 1)
+    return cells[..., 0], cells[..., 1]
+
+
+def _rays(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's cell in the depth buffer, and its horizontal range."""
+    x, y, z = points[:, :3].T.copy()
+    ranges = np.sqrt(x * x + y * y)
+    columns = ((np.arctan2(y, x) + np.pi) / float(_RAY_RAD[0])).astype(np.int32)
+    rows = ((np.arctan2(z, ranges) + np.pi / 2) / float(_RAY_RAD[1])).astype(np.int32)
+    return columns * _ELEVATIONS + rows, ranges
+
+
+def _visible(rays: np.ndarray, depths: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Which points have nothing of another owner well in front of them."""
+    nearest = np.full(rays.max(initial=0) + 1, np.inf, np.float32)
+    np.minimum.at(nearest, rays, depths)
+    nearest = nearest[rays]
+    front = np.zeros(rays.max(initial=0) + 1, np.int16)
+    front[rays[depths == nearest]] = owners[depths == nearest]
+    return (front[rays] == owners) | (depths < nearest + _HIDDEN_BEHIND_M)

@@ -1,0 +1,1 @@
+"""Targets and losses, one file for each part of the network."""

@@ -1,0 +1,63 @@
+"""The road-aware head's losses: confidence, the refined box, and its tilt."""
+
+import math
+from functools import singledispatch
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from msgrid_ros.model import pose
+from msgrid_ros.model.network import SecondStage
+from msgrid_ros.model.road_head import Residuals, TiltSettings
+from msgrid_training.losses.common import (
+    Losses,
+    box_error,
+    focal,
+    head_losses,
+    paired_iou,
+    weighted_mean,
+)
+from msgrid_training.losses.matching import Match
+
+_CONFIDENT_IOU = (0.3, 0.85)
+"""The confidence target rises from 0 to 1 as the refined box's IoU goes from one to the other."""
+
+
+@head_losses.register
+def residual_losses(raw: Residuals, second: SecondStage, match: Match) -> Losses:
+    refinement, (low, high) = second.refinement, _CONFIDENT_IOU
+    iou = paired_iou(refinement.boxes, match.boxes)
+    quality = ((iou.detach() - low) / (high - low)).clamp(0, 1) * (match.iou > 0)
+    turn = match.boxes[:, 8] - raw.yaw
+    folded = (turn + torch.pi / 2) % torch.pi - torch.pi / 2
+    backwards = (turn.detach().cos() < 0).float()
+    direction = binary_cross_entropy_with_logits(raw.half_turn, backwards, reduction="none")
+    error = box_error(refinement.boxes, match.boxes) + folded.abs()
+    return {
+        "confidence": 2 * binary_cross_entropy_with_logits(refinement.confidence, quality),
+        "box": weighted_mean(error, match.foreground),
+        "iou": 2 * weighted_mean(1 - iou, match.foreground),
+        "direction": 0.2 * weighted_mean(direction, match.foreground),
+    }
+
+
+@singledispatch
+def tilt_losses(settings: Any, second: SecondStage, match: Match) -> Losses:
+    """Each kind of tilt branch registers its losses under the type of its settings."""
+    return {}
+
+
+@tilt_losses.register
+def road_tilt_losses(settings: TiltSettings, second: SecondStage, match: Match) -> Losses:
+    assert second.tilt
+    normals = pose.axes(match.boxes)[:, :, 2]
+    slopes: Tensor = -normals[:, :2] / normals[:, 2:].clamp(min=0.5)
+    steepest = torch.maximum(slopes.norm(dim=1), second.proposals.slopes.norm(dim=1))
+    sloped = steepest > math.tan(math.radians(settings.gate_deg))
+    error = (second.tilt.slopes - slopes).abs().sum(dim=1)
+    return {
+        "slope_gate": weighted_mean(focal(second.tilt.gate, sloped.float(), 0.5), match.foreground),
+        "tilt": 2 * weighted_mean(error, match.foreground & sloped),
+    }

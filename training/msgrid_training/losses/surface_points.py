@@ -1,0 +1,33 @@
+"""The losses of point generation: Chamfer distance to the completed shape, and foreground scores."""
+
+import torch
+from torch import Tensor
+
+from msgrid_ros.model import pose
+from msgrid_ros.model.network import SecondStage
+from msgrid_training.losses.common import Losses, focal, weighted_mean
+from msgrid_training.losses.matching import Match
+
+
+def surface_losses(second: SecondStage, match: Match) -> Losses:
+    if second.surface.foreground is None:
+        return {}
+    points = pose.to_scene(second.surface.points, second.proposals.boxes, second.axes)
+    points = pose.to_local(points, match.boxes, pose.axes(match.boxes))
+    size = match.boxes[:, None, 3:6]
+    inside = (points.abs() <= size / 2).all(dim=2) & (match.iou[:, None] > 0)
+    scores = focal(second.surface.foreground, inside.float())
+    return {
+        "chamfer": weighted_mean(chamfer(points, match.shapes * size), match.foreground),
+        "foreground": scores.sum() / inside.sum().clamp(min=inside.shape[1]),
+    }
+
+
+def chamfer(a: Tensor, b: Tensor) -> Tensor:
+    """(R,) sums of both directions' mean squared nearest distances, for (R, n, 3) point sets."""
+    with torch.no_grad():
+        distances = torch.cdist(a, b)
+        nearest_b, nearest_a = distances.argmin(dim=2), distances.argmin(dim=1)
+    forward = a - b.take_along_dim(nearest_b[..., None], dim=1)
+    backward = b - a.take_along_dim(nearest_a[..., None], dim=1)
+    return forward.square().sum(dim=2).mean(dim=1) + backward.square().sum(dim=2).mean(dim=1)

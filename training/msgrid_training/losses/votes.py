@@ -1,0 +1,78 @@
+"""The default first stage's losses: every cell inside a box votes for it."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+
+from msgrid_ros.model import pose
+from msgrid_ros.model.values import Candidates
+from msgrid_ros.model.votes import Votes
+from msgrid_ros.ops.keys import SCENE_SHIFT
+from msgrid_training.data.batch import Truth
+from msgrid_training.losses.common import (
+    Losses,
+    box_error,
+    first_stage_losses,
+    focal,
+    paired_iou,
+    weighted_mean,
+)
+
+_VOTER_MARGIN_M = 0.1
+_CONTEXT_MARGIN_M = 0.3
+"""Object-aware sampling keeps this much around an object."""
+_DIRECTION_WEIGHT = 0.15
+
+
+@first_stage_losses.register
+def vote_losses(raw: Votes, candidates: Candidates, truth: Truth) -> Losses:
+    voxels = raw.voxels
+    outside, _ = nearest_footprint(voxels.positions, voxels.keys >> SCENE_SHIFT, truth)
+    near = (outside < _CONTEXT_MARGIN_M).float()
+    sampling = binary_cross_entropy_with_logits(voxels.features[:, 0], near, reduction="none")
+
+    outside, objects = nearest_footprint(raw.positions, candidates.scene, truth)
+    (voters,) = torch.where(outside < _VOTER_MARGIN_M)
+    objects = (candidates.scene * truth.labels.shape[1] + objects)[voters]
+    targets, labels = truth.boxes.flatten(0, 1)[objects], truth.labels.flatten()[objects]
+    ones = torch.ones_like(objects, dtype=torch.float32)
+    cells = ones.new_zeros(truth.labels.numel()).index_add_(0, objects, ones)
+    weights = cells[objects].rsqrt()
+
+    boxes = candidates.boxes.index_select(0, voters)
+    headings = (raw.headings.index_select(0, voters) - pose.heading_code(targets[:, 8])).abs()
+    heading_error = headings[:, :2].sum(dim=1) + _DIRECTION_WEIGHT * headings[:, 2:].sum(dim=1)
+
+    quality = 0.4 + 0.6 * paired_iou(boxes.detach(), targets)
+    wanted, cell_weights = torch.zeros_like(candidates.logits), torch.ones_like(outside)
+    wanted[voters] = one_hot(labels, wanted.shape[1]) * quality[:, None]
+    cell_weights[voters] = 3 * weights
+    classes = focal(candidates.logits, wanted, alpha=0.5).sum(dim=1) * cell_weights
+    return {
+        "sampling": weighted_mean(sampling, 1 + near),
+        "class": 2 * classes.sum() / weights.sum().clamp(min=1),
+        "vote": weighted_mean(box_error(boxes, targets), weights),
+        "heading": weighted_mean(heading_error, weights),
+    }
+
+
+@torch.no_grad()
+def nearest_footprint(positions: Tensor, scene: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
+    """For (N, 3) positions: how far outside the nearest footprint they lie, and whose it is.
+
+    The distance is negative inside.
+    """
+    boxes = truth.boxes
+    reach = (boxes[..., 3:5] / 2).where(truth.labels[..., None] >= 0, -torch.inf)
+    table = (
+        boxes[..., 0],
+        boxes[..., 1],
+        boxes[..., 8].cos(),
+        boxes[..., 8].sin(),
+        *reach.unbind(2),
+    )
+    x, y, cos, sin, half_length, half_width = torch.stack(table)[:, scene]
+    x, y = positions[:, :1] - x, positions[:, 1:2] - y
+    along, across = (x * cos + y * sin).abs() - half_length, (y * cos - x * sin).abs() - half_width
+    distances, objects = torch.maximum(along, across).min(dim=1)
+    return distances, objects

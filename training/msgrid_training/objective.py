@@ -1,0 +1,43 @@
+"""One training step's forward pass: a batch in, named losses out."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from msgrid_ros.model.network import Network
+from msgrid_training.data.batch import Batch
+from msgrid_training.losses import votes  # noqa: F401  (registers its losses)
+from msgrid_training.losses.common import Losses, first_stage_losses, head_losses
+from msgrid_training.losses.matching import JitterSettings, match
+from msgrid_training.losses.road_head import tilt_losses
+from msgrid_training.losses.surface_points import surface_losses
+
+
+@dataclass(frozen=True)
+class LossSettings:
+    proposals: JitterSettings = JitterSettings()
+
+
+class Objective(nn.Module):
+    """The total loss is the sum of the answer. A batch with no proposals skips the second stage."""
+
+    def __init__(self, network: Network, settings: LossSettings) -> None:
+        super().__init__()
+        self.network, self.settings = network, settings
+
+    def forward(self, batch: Batch) -> Losses:
+        network, sampler, truth = self.network, self.settings.proposals, batch.truth
+        exact = torch.autocast(truth.boxes.device.type, enabled=False)
+        candidates = network.first(batch.cloud)
+        with exact:
+            losses = first_stage_losses(candidates.raw, candidates, truth)
+            proposals = sampler.sample(candidates, truth, network.settings.proposals)
+        if not len(proposals.boxes):
+            return losses
+        second = network.refine(candidates.levels, proposals)
+        with exact:
+            matched = match(proposals, truth, sampler.foreground_iou)
+            losses |= surface_losses(second, matched)
+            losses |= head_losses(second.refinement.raw, second, matched)
+            return losses | tilt_losses(network.settings.tilt, second, matched)
