@@ -22,7 +22,7 @@ _OWN_OUTPUTS = ("/road_points", "/surface_points")
 
 
 def open_bag(path: Path, topic: str | None, rate: float) -> Source:
-    """The clouds on `topic`, or on the bag's only cloud topic. `rate` stands in for a lone cloud."""
+    """The clouds on `topic`, or on the only cloud topic. `rate` is used if there is one cloud."""
     with _reading(path) as reader:
         counts: Counter[str] = Counter()
         for connection in reader.connections:

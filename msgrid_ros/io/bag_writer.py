@@ -40,6 +40,10 @@ class BagWriter:
         self._connections: dict[str, ros.Connection] = {}
         self._static: dict[str, Transform] = {}
 
+    @property
+    def topics(self) -> list[str]:
+        return sorted(self._connections)
+
     def write(self, topic: str, time: int, message: Any) -> None:
         """Record a message that was built with `bag_type`, at a time in nanoseconds."""
         kind = message.__msgtype__
@@ -72,7 +76,7 @@ class BagWriter:
 
 @contextmanager
 def create_bag(path: Path, overwrite: bool = False, mcap: bool = False) -> Iterator[BagWriter]:
-    """A bag folder that appears at `path` once it is whole. Humble reads MCAP only with a plugin."""
+    """A bag folder that appears at `path` once it is whole. Humble needs a plugin for MCAP."""
     if path.suffix in (".bag", ".db3", ".mcap"):
         hint = "; --mcap selects MCAP" if path.suffix == ".mcap" else ""
         raise MsgridError(

@@ -1,6 +1,7 @@
 """Points from a PointCloud2 message, whatever its layout."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ def _columns(message: Any) -> list[_Column]:
         if len(columns) < 3:
             raise MsgridError(f"the cloud's field {field.name!r} {fault}")
     axes = sorted(columns[:3], key=lambda column: column.offset)
-    if any(a.offset + a.dtype.itemsize > b.offset for a, b in zip(axes, axes[1:], strict=False)):
+    if any(a.offset + a.dtype.itemsize > b.offset for a, b in pairwise(axes)):
         raise MsgridError("the cloud's x, y and z fields overlap")
     return columns
 

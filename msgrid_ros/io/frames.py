@@ -71,6 +71,8 @@ class Source:
     """Starts a stream, with transforms or without."""
     topic: str | None = None
     """The clouds' topic, in a bag."""
+    timed: bool = True
+    """False if its times were made up from a rate."""
 
     def events(self) -> Iterator[Frame | Transform]:
         """Its frames and transforms, in order of `time`."""

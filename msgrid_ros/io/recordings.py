@@ -132,13 +132,12 @@ def _read_times(path: Path, scans: list[Path]) -> list[int]:
     """Each scan's time, taken as UTC. A drive's missing scans may have blank lines, or none."""
     lines = [line.strip() for line in read_text(path).splitlines()]
     written = [line for line in lines if line]
-    present = sorted(int(scan.stem) for scan in scans[0].parent.glob("[0-9]*[0-9].bin"))
+    present = sorted(int(p.stem) for p in scans[0].parent.glob("*.bin") if p.stem.isdecimal())
+    blank = {number for number, line in enumerate(lines) if not line}
     if len(written) == len(present):
         stamps = dict(zip(present, written, strict=True))
     else:
-        stamps = dict(
-            enumerate(lines if all(lines[n : n + 1] != [""] for n in present) else written)
-        )
+        stamps = dict(enumerate(lines if blank.isdisjoint(present) else written))
     times = []
     for scan in scans:
         stamp = stamps.get(int(scan.stem), "")

@@ -141,4 +141,5 @@ def _scan_source(path: Path, scans: list[Path], rate: float) -> Source:
                 name, time, time, recording.frame_id, partial(read_scan, scan), truth, camera
             )
 
-    return Source(path, recording.kind, len(scans), rate, recording.frame_id, read)
+    timed = recording.times is not None
+    return Source(path, recording.kind, len(scans), rate, recording.frame_id, read, timed=timed)

@@ -1,0 +1,123 @@
+"""The doctor's checks of the installation, the detector, a cloud and what it shows."""
+
+import os
+import platform
+import shutil
+import sys
+import time
+from collections import Counter
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from msgrid_ros import Detector, MsgridError, __version__
+from msgrid_ros.boxes import transform_points
+from msgrid_ros.cli.report import Report
+from msgrid_ros.cli.samples import Sample
+from msgrid_ros.ros.available import require_ros
+
+_FEW_POINTS = 1000
+_CARRIER_REACH_M = 1.5  # from the sensor, horizontally
+_CARRIER_POINTS = 200
+
+
+def installation(report: Report) -> None:
+    python = f"Python {platform.python_version()} on {platform.machine()}"
+    report.note("msgrid", f"{__version__}, {python} ({sys.executable})")
+    versions, missing = [], []
+    for name in ("torch", "numpy", "numba", "scipy", "rosbags", "matplotlib"):
+        try:
+            versions.append(f"{name} {metadata.version(name)}")
+        except metadata.PackageNotFoundError:
+            missing.append(name)
+    advice = f"Install what is missing: pip install {' '.join(missing)}" if missing else None
+    report.note("libraries", ", ".join(versions + [f"no {name}" for name in missing]), advice)
+    try:
+        require_ros()
+        distro = os.environ.get("ROS_DISTRO", "found")
+        report.note("ROS 2", f"{distro}, domain {os.environ.get('ROS_DOMAIN_ID') or 0}")
+    except MsgridError as error:
+        report.note("ROS 2", "not usable; files and bags work without it", f"For the node: {error}")
+    if torch.cuda.is_available():
+        names = map(torch.cuda.get_device_name, range(torch.cuda.device_count()))
+        report.note("GPU", ", ".join(names))
+    elif shutil.which("nvidia-smi"):
+        advice = "To use the GPU, install a torch built for the CUDA version that nvidia-smi shows."
+        report.note("GPU", "an NVIDIA driver is installed, but torch cannot use it", advice)
+    else:
+        report.note("GPU", "none")
+
+
+def detector(report: Report, detector: Detector, weights: Path | None) -> None:
+    classes = ", ".join(f"{name} ≥ {score:g}" for name, score in detector.min_score.items())
+    report.note("weights", f"{weights or 'shipped'}: {classes}")
+    on_cpu = str(detector.device) == "cpu"
+    threads = f", {torch.get_num_threads()} of {os.cpu_count()} threads" if on_cpu else ""
+    report.note("device", f"{detector.device}{threads}")
+    detector.warm_up()
+    advice = "Leave the engine at auto, and install Triton for a GPU: the plain one is the slowest."
+    report.note("engine", detector.engine, advice if detector.engine == "plain" else None)
+
+
+def cloud(report: Report, sample: Sample) -> None:
+    points = sample.points
+    valid = points[np.isfinite(points[:, :3]).all(axis=1) & points[:, :3].any(axis=1)].astype(float)
+    finding = f"{len(points):,}, of which {len(points) - len(valid):,} are NaN, infinite or zero"
+    advice = "The cloud is nearly empty: check the sensor, and the driver's range and angle limits."
+    report.note("points", finding, advice if len(valid) < _FEW_POINTS else None)
+    if not len(valid):
+        return
+    middle, far = np.percentile(np.linalg.norm(valid[:, :3], axis=1), [50, 99])
+    advice = (
+        "Publish metres, in a frame on the vehicle: points beyond 80 m of its origin are ignored."
+    )
+    finding = f"half within {middle:,.1f} m, 99% within {far:,.1f} m"
+    report.note("range", finding, advice if middle > 80 else None)
+    intensity = valid[:, 3:][np.isfinite(valid[:, 3:])]
+    finding = f"{intensity.min():g} to {intensity.max():g}" if intensity.size else "none"
+    report.note("intensity", finding)
+
+
+def scene(report: Report, detector: Detector, sample: Sample, has_ego_box: bool) -> None:
+    seconds = []
+    for _ in range(5):
+        start = time.perf_counter()
+        found = detector(sample.points)
+        seconds.append(time.perf_counter() - start)
+    mounting = found.mounting
+    if mounting.measured:
+        up = " ".join(f"{axis:.3f}" for axis in mounting.up)
+        height = f"the origin is {mounting.height:.2f} m above the ground"
+        report.note("mounting", f"{height}, tilted {mounting.tilt_deg:.1f}° (up is {up})")
+        report.note("road", f"{found.road.sum() / max(found.usable_points, 1):.0%} of the points")
+        if not has_ego_box:
+            _carrier(report, sample.points[~found.road, :3], mounting.levelling)
+    else:
+        advice = "No ground was found. If the cloud's z is not up, set the `up` parameter (--up)."
+        report.note("mounting", "no ground in view", advice)
+    counts = Counter(found.labels.tolist()).most_common()
+    report.note("objects", ", ".join(f"{label} {count}" for label, count in counts) or "none")
+    took = float(np.median(seconds))
+    advice = (
+        "The node will skip clouds, and answer the newest. To answer all, give it more cores or a "
+        "GPU, or lower the sensor's rate."
+    )
+    slow = sample.rate is not None and took * sample.rate > 1
+    report.note("speed", f"{1000 * took:.0f} ms a cloud", advice if slow else None)
+
+
+def _carrier(report: Report, points: np.ndarray, levelling: np.ndarray) -> None:
+    """Returns that close to the origin can hardly be anything but the vehicle itself."""
+    points = points[(np.abs(points) < 10).all(axis=1) & points.any(axis=1)]
+    reach = np.linalg.norm(transform_points(points, levelling)[:, :2], axis=1)
+    near = points[reach < _CARRIER_REACH_M]
+    if len(near) >= _CARRIER_POINTS:
+        box = ", ".join(f"{v:.1f}" for v in (*near.min(axis=0) - 0.1, *near.max(axis=0) + 0.1))
+        report.note(
+            "carrier",
+            f"{len(near):,} points within {_CARRIER_REACH_M} m of the origin",
+            f"If the nearest points are the vehicle itself, set `ego_box` (--ego-box) to its "
+            f"extent. They span [{box}].",
+        )

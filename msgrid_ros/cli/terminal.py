@@ -1,0 +1,59 @@
+"""What the commands share on the terminal, and their guard on output paths."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import permutations
+from pathlib import Path
+from time import monotonic
+
+from rich import progress as bars
+from rich.console import Console
+
+from msgrid_ros.errors import MsgridError
+
+_LOG_PERIOD_S = 10.0
+
+
+def say(text: str) -> None:
+    """Tell the user something, apart from the results on standard output."""
+    print(text, file=sys.stderr)
+
+
+@contextmanager
+def progress(verb: str, total: int) -> Iterator[Callable[[], None]]:
+    """Yield a function to call after each frame: a bar on a terminal, a line now and then in a log."""
+    screen = Console(stderr=True, soft_wrap=True)
+    bar = bars.Progress(
+        verb,
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        console=screen,
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=total < 2 or not screen.is_terminal,
+    )
+    task, logged = bar.add_task(verb, total=total), monotonic()
+
+    def advance() -> None:
+        nonlocal logged
+        bar.advance(task)
+        if not screen.is_terminal and monotonic() - logged > _LOG_PERIOD_S:
+            say(f"{verb} {bar.tasks[0].completed:.0f}/{total}")
+            logged = monotonic()
+
+    with nullcontext() if bar.disable else bar:
+        yield advance
+
+
+def check_apart(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    """Refuse an output that would replace an input or another output, even with --overwrite."""
+    pairs = [
+        *((given, output) for given in inputs for output in outputs),
+        *permutations(outputs, 2),
+    ]
+    for path, output in pairs:
+        if path.resolve().is_relative_to(output.resolve()):
+            raise MsgridError(f"writing {output} would replace {path}: choose another name")

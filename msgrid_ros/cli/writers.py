@@ -1,0 +1,153 @@
+"""Where `msgrid detect` sends its answers. Each writer takes one frame at a time and keeps none."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+
+import numpy as np
+
+from msgrid_ros.detections import Detections
+from msgrid_ros.errors import MsgridError
+from msgrid_ros.io import messages
+from msgrid_ros.io.atomic import atomic_output
+from msgrid_ros.io.frames import Frame, Source, Transform
+from msgrid_ros.io.kitti import to_results, write_results
+
+if TYPE_CHECKING:
+    from msgrid_ros.io.bag_writer import BagWriter
+
+_BOX_COLUMNS = ("x", "y", "z", "length", "width", "height", "roll°", "pitch°", "yaw°")
+
+
+class Writer(NamedTuple):
+    answer: Callable[[Frame, np.ndarray, Detections], None]
+    failure: Callable[[Frame, MsgridError], None] | None = None
+    transform: Callable[[Transform], None] | None = None
+
+
+def print_table(frame: Frame, points: np.ndarray, found: Detections) -> None:
+    mounting = found.mounting
+    ground = f"{mounting.height:.2f} m above the ground, tilted {mounting.tilt_deg:.1f}°"
+    lines = [
+        f"{frame.name}: {len(found)} object{'s' * (len(found) != 1)} in {len(points):,} points; "
+        + (f"origin {ground}" if mounting.measured else "no ground in view")
+    ]
+    width = max(map(len, ["class", *found.labels]))
+    if len(found):
+        lines.append(f"  {'class':{width}}  score" + "".join(f"{c:>8}" for c in _BOX_COLUMNS))
+    for label, score, box in zip(found.labels, found.scores, found.boxes, strict=True):
+        metres = "".join(f"{value:8.2f}" for value in box[:6])
+        degrees = "".join(f"{value:8.1f}" for value in np.degrees(box[6:]))
+        lines.append(f"  {label:{width}}{score:7.2f}{metres}{degrees}")
+    print("\n".join(lines), flush=True)
+
+
+def json_lines(file: TextIO) -> Writer:
+    def write(frame: Frame, **fields: Any) -> None:
+        head = {"frame": frame.name, "stamp_ns": frame.stamp, "frame_id": frame.frame_id}
+        print(json.dumps(head | fields), file=file, flush=True)
+
+    def answer(frame: Frame, points: np.ndarray, found: Detections) -> None:
+        boxes, scores = (a.astype(float).round(5).tolist() for a in (found.boxes, found.scores))
+        mounting = found.mounting
+        write(
+            frame,
+            points=len(points),
+            mounting={
+                "height": round(float(mounting.height), 5),
+                "up": [round(float(value), 5) for value in mounting.up],
+                "measured": bool(mounting.measured),
+            },
+            detections=[
+                {"label": str(label), "score": score, "box": box}
+                for label, score, box in zip(found.labels, scores, boxes, strict=True)
+            ],
+        )
+
+    return Writer(answer, failure=lambda frame, error: write(frame, error=str(error)))
+
+
+@contextmanager
+def json_file(path: Path, overwrite: bool) -> Iterator[Writer]:
+    with atomic_output(path, overwrite) as new, new.open("w", encoding="utf-8") as file:
+        yield json_lines(file)
+
+
+@contextmanager
+def kitti_results(path: Path, overwrite: bool, source: Source) -> Iterator[Writer]:
+    cameras = {}  # read first, so that a missing file does not end a long run
+    for frame in source.frames():
+        if not frame.calibration:
+            raise MsgridError(
+                f"KITTI results are in a camera's frame, and {source.path} has no calibration: "
+                "give a KITTI folder, with calib beside velodyne, or use --jsonl"
+            )
+        cameras[frame.name] = frame.calibration()
+
+    def answer(frame: Frame, _: np.ndarray, found: Detections) -> None:
+        results = to_results(found.boxes, found.labels, found.scores, cameras[frame.name])
+        write_results(folder / f"{frame.name}.txt", results)
+
+    with atomic_output(path, overwrite, holds=(".txt",)) as folder:
+        folder.mkdir()
+        yield Writer(answer)
+
+
+@contextmanager
+def pictures(path: Path, overwrite: bool, source: Source) -> Iterator[Writer]:
+    from msgrid_ros.cli.drawing import PICTURE_SUFFIXES, draw
+
+    single = path.suffix.lower() in PICTURE_SUFFIXES
+    if single and source.count > 1:
+        raise MsgridError(f"{source.count} clouds need a folder of pictures, not the file {path}")
+
+    def answer(frame: Frame, points: np.ndarray, found: Detections) -> None:
+        file = new if single else new / f"{frame.name}.png"
+        objects = found.boxes, found.labels, found.scores
+        draw(file, points, *objects, found.road, found.surface_points, found.mounting, frame.name)
+
+    with atomic_output(path, overwrite, holds=() if single else (".png",)) as new:
+        if not single:
+            new.mkdir()
+        yield Writer(answer)
+
+
+@contextmanager
+def bag(path: Path, overwrite: bool, source: Source, mcap: bool) -> Iterator[Writer]:
+    """The input's clouds and transforms, and what the node would have published."""
+    from msgrid_ros.io.bag_types import bag_type
+    from msgrid_ros.io.bag_writer import create_bag
+
+    def answer(frame: Frame, points: np.ndarray, found: Detections) -> None:
+        writer.write_cloud(source.topic or "/points", frame, points)
+        record_boxes(writer, "", frame, found.boxes, found.labels.tolist(), found.scores.tolist())
+        header = messages.header_message(bag_type, frame.stamp, frame.frame_id)
+        road = points.compress(found.road, axis=0)
+        for topic, cloud in (("/road_points", road), ("/surface_points", found.surface_points)):
+            if topic != source.topic:
+                writer.write(topic, frame.time, messages.cloud_message(bag_type, header, cloud))
+
+    with create_bag(path, overwrite, mcap) as writer:
+        yield Writer(answer, transform=writer.write_transform)
+
+
+def record_boxes(
+    writer: "BagWriter",
+    namespace: str,
+    frame: Frame,
+    boxes: np.ndarray,
+    labels: Sequence[str],
+    scores: Sequence[float] | None,
+    track_ids: Sequence[str] | None = None,
+) -> None:
+    """Record `detections`, and the `markers` that RViz shows without a plugin."""
+    from msgrid_ros.io.bag_types import bag_type
+    from msgrid_ros.ros.markers import box_markers
+
+    header = messages.header_message(bag_type, frame.stamp, frame.frame_id)
+    objects = (bag_type, header, boxes, labels, scores or [1.0] * len(boxes))
+    detections = messages.detections_message(*objects, track_ids)
+    writer.write(f"{namespace}/detections", frame.time, detections)
+    writer.write(f"{namespace}/markers", frame.time, box_markers(*objects))
