@@ -20,7 +20,7 @@ def cloud(points: npt.ArrayLike) -> np.ndarray:
         raise MsgridError(f"points must be an (N, 3) or (N, 4) array: {error}") from error
     if array.ndim != 2 or array.shape[1] not in (3, 4) or array.dtype.kind not in "fiu":
         raise MsgridError(
-            f"points must be an (N, 3) or (N, 4) array of numbers, not {array.shape} of {array.dtype}"
+            f"points must be (N, 3) or (N, 4) numbers, not {array.shape} of {array.dtype}"
         )
     if len(array) > MAX_POINTS:
         raise MsgridError(f"the cloud has {len(array):,} points; the limit is {MAX_POINTS:,}")

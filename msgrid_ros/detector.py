@@ -29,7 +29,7 @@ class Detector:
         engine: "auto", "numba", "triton", "spconv" or "plain".
         min_score: One threshold, or one for each class by name; by default the weights' own.
         up: The up direction in the cloud's frame, if it should not be estimated.
-        ego_box: The carrying vehicle, as lowest x, y, z and highest x, y, z. Its points are ignored.
+        ego_box: The carrying vehicle, whose points are ignored: lowest x, y, z, highest x, y, z.
     """
 
     def __init__(

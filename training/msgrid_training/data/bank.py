@@ -11,7 +11,7 @@ from msgrid_training.data.scenes import Scan, Scene
 
 BACKGROUND = -1
 _SYMMETRIC_ASPECT = 1.8
-"""Classes that are this much longer than wide, as vehicles and cyclists are, mirror left to right."""
+"""Classes this much longer than wide, such as vehicles and cyclists, are taken as symmetric."""
 _CLUTTER_PER_SCENE = 16
 _CLUTTER_BAND_M = (0.1, 3.5)
 

@@ -75,7 +75,7 @@ def read_points(frame: Frame) -> np.ndarray:
 
 
 def object_beams(points: np.ndarray) -> np.ndarray:
-    """The beams of one object's points, in KITTI's order: each begins where the azimuth steps back."""
+    """The beams of one object's points in KITTI's order: each begins with a step back."""
     azimuths = np.arctan2(points[:, 1], points[:, 0]) % (2 * np.pi)
     return np.cumsum(np.diff(azimuths, prepend=azimuths[:1]) < -1e-3)
 

@@ -1,4 +1,4 @@
-"""The losses of point generation: Chamfer distance to the completed shape, and foreground scores."""
+"""Point generation's losses: Chamfer distance to the completed shape, and foreground scores."""
 
 import torch
 from torch import Tensor
