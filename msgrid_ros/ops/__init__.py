@@ -6,15 +6,19 @@ from msgrid_ros.ops.gradients import Neighbours, ball_max, convolve
 
 merge = dispatched(plain.merge)
 lookup = dispatched(plain.lookup)
+linear = dispatched(plain.linear)
+attention = dispatched(plain.attention)
 members = dispatched(plain.members)
 footprint_overlap = dispatched(plain.footprint_overlap)
 suppress = dispatched(plain.suppress)
 
 __all__ = [
     "Neighbours",
+    "attention",
     "ball_max",
     "convolve",
     "footprint_overlap",
+    "linear",
     "live_rows",
     "lookup",
     "members",

@@ -4,8 +4,10 @@ The kernels in `cpu/` and `gpu/` have the same names and signatures, and are tes
 Index -1 always means "nothing there".
 """
 
+from collections.abc import Sequence
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from msgrid_ros.ops.keys import DEAD
 
@@ -57,6 +59,28 @@ def convolve_weight_gradient(features: Tensor, table: Tensor, gradient: Tensor) 
     return torch.stack(
         [features[rows[rows >= 0]].float().T @ gradient[rows >= 0].float() for rows in table]
     )
+
+
+def linear(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None
+) -> Tensor:
+    """A linear layer with an (O, I) weight, followed by "relu", "gelu" or nothing."""
+    out = nn.functional.linear(x, weight, bias)
+    if activation is None:
+        return out
+    return out.relu_() if activation == "relu" else nn.functional.gelu(out)
+
+
+def attention(qkv: Tensor, groups: Sequence[int]) -> Tensor:
+    """(R, G, H · D) from (R, G, 3, H, D) queries, keys and values of H heads.
+
+    The G points come in groups of the given sizes, and each attends to its own group alone.
+    """
+    attended = [
+        nn.functional.scaled_dot_product_attention(*group.permute(2, 0, 3, 1, 4)).transpose(1, 2)
+        for group in qkv.split(list(groups), dim=1)
+    ]
+    return torch.cat(attended, dim=1).flatten(2)
 
 
 def members(

@@ -96,6 +96,27 @@ def suppress(n, threshold, limit):
     return "suppress", (random_boxes(2, n), torch.rand(2, n) < 0.8, threshold, limit)
 
 
+def linear(rows, inputs, outputs, activation=None, bias=True):
+    weight = 2 * torch.randn(outputs, inputs) / inputs**0.5
+    x = torch.randn(*rows, inputs)
+    return "linear", (x, weight, torch.randn(outputs) if bias else None, activation)
+
+
+def attention(boxes, groups, heads, channels, spread=1):
+    return "attention", (spread * torch.randn(boxes, sum(groups), 3, heads, channels), groups)
+
+
+DENSE_CASES = {  # only the CPU has kernels for these
+    "linear-48-96-gelu": partial(linear, (3, 70), 48, 96, "gelu"),
+    "linear-7-35-relu": partial(linear, (131,), 7, 35, "relu"),
+    "linear-no-bias": partial(linear, (2, 9), 48, 144, bias=False),
+    "linear-vector": partial(linear, (), 64, 1),
+    "linear-empty": partial(linear, (0, 5), 16, 16),
+    "attention": partial(attention, 3, [64, 216], 2, 24),
+    "attention-odd": partial(attention, 2, [1, 27], 3, 5),
+    "attention-peaked": partial(attention, 1, [40], 1, 8, spread=6),
+    "attention-empty": partial(attention, 0, [8], 2, 24),
+}
 CASES = {
     "merge": partial(merge, 2000, 5),
     "merge-wide-range": partial(merge, 500, 3, side=8000),
@@ -141,7 +162,7 @@ CASES = {
 def build(name):
     """A case's operation and its arguments, the same each time."""
     torch.manual_seed(0)
-    return CASES[name]()
+    return (CASES | DENSE_CASES)[name]()
 
 
 def check(module, name, device=CPU, prepare=lambda tensor: tensor):

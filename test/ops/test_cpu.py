@@ -17,6 +17,8 @@ EACH_OPERATION = [
     "lookup-27",
     "convolve-9-64-64-fused",
     "weight-gradient-8-32-48",
+    "linear-7-35-relu",
+    "attention",
     "members",
     "ball-max-48",
     "overlap",
@@ -24,7 +26,7 @@ EACH_OPERATION = [
 ]
 
 
-@pytest.mark.parametrize("name", cases.CASES)
+@pytest.mark.parametrize("name", cases.CASES | cases.DENSE_CASES)
 def test_kernel_matches_its_definition(name):
     cases.check(cpu, name)
 
@@ -41,6 +43,14 @@ def test_inputs_may_be_strided_parameters_or_inference_tensors(name):
         cases.check(cpu, name, prepare=strided_parameter)
     with torch.inference_mode():
         cases.check(cpu, name)
+
+
+@pytest.mark.parametrize("name", ["merge", "linear-7-35-relu", "attention", "overlap"])
+def test_a_kernel_without_a_backward_rule_does_not_cut_the_gradient(name):
+    operation, arguments = cases.build(name)
+    arguments = [strided_parameter(a) if torch.is_tensor(a) else a for a in arguments]
+    result = getattr(cpu, operation)(*arguments)
+    assert (result[1] if name == "merge" else result).requires_grad
 
 
 def run(name):
@@ -97,8 +107,8 @@ def test_narrower_vector_units_agree(processor, features, tmp_path):
     code = """
 from msgrid_ros.ops import cpu
 from ops import cases
-assert not cpu.vectors.AVX512
-for name in cases.CASES:
+assert not cpu.llvm.AVX512
+for name in cases.CASES | cases.DENSE_CASES:
     cases.check(cpu, name)
 """
     target = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}

@@ -1,16 +1,19 @@
 """Numba kernels for the operations of `plain.py`. No result depends on the number of threads."""
 
 from msgrid_ros.ops.cpu.convolution import convolve, convolve_weight_gradient
+from msgrid_ros.ops.cpu.dense import attention, linear
 from msgrid_ros.ops.cpu.neighbours import lookup
 from msgrid_ros.ops.cpu.overlap import footprint_overlap, suppress
 from msgrid_ros.ops.cpu.pooling import ball_max, members
 from msgrid_ros.ops.cpu.voxels import merge
 
 __all__ = [
+    "attention",
     "ball_max",
     "convolve",
     "convolve_weight_gradient",
     "footprint_overlap",
+    "linear",
     "lookup",
     "members",
     "merge",

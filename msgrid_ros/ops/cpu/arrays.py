@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from msgrid_ros.ops.cpu.vectors import LANES
+from msgrid_ros import jit
+from msgrid_ros.ops.cpu.llvm import LANES
 
 
 def array(tensor: Tensor, dtype: type = np.float32) -> np.ndarray:
@@ -23,6 +24,14 @@ def narrowed(tensor: Tensor, channels: int) -> Tensor:
     return tensor if tensor.shape[-1] == channels else tensor[..., :channels].contiguous()
 
 
-def carry_gradient(*tensors: Tensor) -> bool:
+def carry_gradient(*tensors: Tensor | None) -> bool:
     """Whether autograd follows any of these, so that only a plain definition will do."""
-    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+
+
+@jit.serial
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """An empty float32 matrix that starts on a vector's boundary, which Numba's own do not."""
+    buffer = np.empty(rows * columns + LANES, np.float32)
+    skip = -np.int64(buffer.ctypes.data) // 4 % LANES
+    return buffer[skip : skip + rows * columns].reshape(rows, columns)
