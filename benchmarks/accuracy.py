@@ -159,8 +159,8 @@ def sensors(bench: Bench) -> Tables:
         if path.suffix == ".pcd":
             rows[f"{path.name} (indoors)"] = row | {"met": not row.get("car")}
         else:
-            boxes = torch.tensor(found.boxes, dtype=torch.float32)[None]
-            touching = int((ops.footprint_overlap(boxes, _tensor(NUSCENES_CARRIER)) > 0.01).sum())
+            boxes, carrier = torch.tensor(found.boxes).float(), torch.tensor([NUSCENES_CARRIER])
+            touching = int((ops.footprint_overlap(boxes[None], carrier[None]) > 0.01).sum())
             rows[path.name] = row | {"met": not touching, "on the carrier": touching}
     yield "Boxes on other sensors' scans", rows
 
@@ -208,10 +208,6 @@ def _estimate(title: str, samples: np.ndarray, target: int | None = None) -> dic
 
 def _percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return 100 * np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0)
-
-
-def _tensor(box: tuple[float, ...]) -> torch.Tensor:
-    return torch.tensor([[box]], dtype=torch.float32)
 
 
 def _by_distance(boxes: np.ndarray) -> dict[str, np.ndarray]:

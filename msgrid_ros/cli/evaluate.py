@@ -43,16 +43,13 @@ def evaluate(
         raise MsgridError(f"--slope must be from 0 to {MAX_SLOPE_DEG} degrees")
     if plot and plot.suffix.lower() not in PLOT_SUFFIXES:
         raise MsgridError(f"--plot must end in one of {', '.join(PLOT_SUFFIXES)}")
-    if plot and save and plot.resolve().is_relative_to(save.resolve()):
-        raise MsgridError("--plot must lie outside --save, which holds result files only")
 
-    from rich.console import Console
-    from rich.progress import track
-
+    from msgrid_ros.cli.terminal import check_apart, progress
     from msgrid_ros.io.atomic import atomic_output
     from msgrid_ros.io.kitti_layout import list_frames
     from msgrid_training.evaluation import compare, conditions, report, score, trials
 
+    check_apart([data], [path for path in (save, plot) if path])
     frames = list_frames(data, split)
     if save:
         trials.check_destination(save, frames)
@@ -67,10 +64,11 @@ def evaluate(
             trials.require_scans(frames)
             detector = Detector(weights, device, engine, min_score=trials.LOW_SCORE)
             road = conditions.sloped(-slope, slope, seed) if slope else conditions.as_recorded
-            console = Console(stderr=True)
-            quiet = not console.is_terminal
-            shown = track(frames, "Detecting", console=console, transient=True, disable=quiet)
-            done = trials.run_trials(detector, shown, road)
+            done = []
+            with progress("Detecting", len(frames)) as advance:
+                for frame in frames:
+                    done += trials.run_trials(detector, [frame], road)
+                    advance()
         scores = score(compare(done))
         if folder:
             trials.write_trials(folder, done)

@@ -59,7 +59,7 @@ class Calibration:
     def visible(self, points: np.ndarray) -> np.ndarray:
         """(N,) booleans: which LiDAR points fall inside the image."""
         pixels = self.pixels(points)
-        return ((pixels >= 0) & (pixels < self.image_size)).all(axis=-1)
+        return np.all((pixels >= 0) & (pixels < self.image_size), axis=-1)
 
 
 def read_calibration(path: Path, image: Path | None = None) -> Calibration:

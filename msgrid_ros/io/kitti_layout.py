@@ -45,7 +45,7 @@ def list_frames(root: Path, split: str = ALL) -> list[Frame]:
         for labels, read in layouts.items():
             folder = root.absolute() / neighbour
             if (folder / labels).is_dir():
-                frames = read(folder, _split_names(folder / labels, split))
+                frames = read(folder, split_names(folder / labels, split))
                 if not frames:
                     raise MsgridError(f"split {split!r} of {root} has no frames")
                 return frames
@@ -69,7 +69,8 @@ def read_boxes(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return boxes, labels
 
 
-def _split_names(labels: Path, split: str) -> list[str]:
+def split_names(labels: Path, split: str) -> list[str]:
+    """The frames, or tracking sequences, that a split takes from a folder of label files."""
     lists = [labels.parent / "ImageSets", labels.parent.parent / "ImageSets"]
     candidates = [folder / f"{split.removesuffix('.txt')}.txt" for folder in lists]
     path = next((path for path in [*candidates, Path(split)] if path.is_file()), None)

@@ -1,12 +1,16 @@
 import json
 
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from evaluation.kitti_samples import find_cars, write_street
 from msgrid_ros import MsgridError
 from msgrid_ros.cli.main import app
 from msgrid_ros.io.kitti_layout import list_frames
+from msgrid_ros.model.network import Network
+from msgrid_ros.model.settings import ModelSettings
+from msgrid_ros.model.weights import serialise
 from msgrid_training.evaluation.trials import run_trials, write_trials
 
 
@@ -55,3 +59,11 @@ def test_a_frame_without_its_file_is_named(root, missing, arguments):
 def test_bad_options_are_refused(root, arguments, cause):
     with pytest.raises(MsgridError, match=cause):
         evaluate(arguments)
+
+
+def test_the_detector_runs_on_a_sloped_copy_and_its_results_are_saved(root):
+    torch.manual_seed(0)
+    (root / "w.safetensors").write_bytes(serialise(Network(ModelSettings()), {}))
+    direct = json.loads(evaluate("--weights w.safetensors --slope 15 --save saved --json"))
+    assert len(list(root.glob("saved/*.txt"))) == direct["frames"] == 15
+    assert json.loads(evaluate("--results saved --json"))["3d"] == direct["3d"]

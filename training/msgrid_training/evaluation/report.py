@@ -9,19 +9,20 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from msgrid_ros.errors import MsgridError
 from msgrid_training.evaluation.scores import Scores
 
 TITLES = {"3d": "3D", "bev": "Bird's-eye", "image": "Image", "aos": "Orientation"}
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*header, title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    table = Table(*header, box=box.SIMPLE_HEAD)
     for column in table.columns[1:]:
         column.justify = "right"
     for row in rows:
         table.add_row(*(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row))
     # Without markup, as class names are users' text; and wide enough to cut no figure short.
-    Console(markup=False, emoji=False, highlight=False, width=200).print(table)
+    Console(markup=False, emoji=False, highlight=False, width=200).print(title, table)
 
 
 def print_scores(scores: Scores) -> None:
@@ -52,6 +53,8 @@ def plot_curves(path: Path, scores: Scores) -> None:
     """One panel for each metric and class, with a curve for each level."""
     from matplotlib.figure import Figure
 
+    if not scores.table:
+        raise MsgridError("there are no curves to plot, as no frame has a label")
     metrics = list(dict.fromkeys(key.metric for key in scores.table))
     names = list(scores.sloped)
     figure = Figure((3.6 * len(names), 3 * len(metrics)), layout="constrained")
