@@ -10,8 +10,7 @@ from pathlib import Path
 
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.io.frames import NS_PER_S, Frame, Source, Transform
-from msgrid_ros.io.kitti_layout import ALL
-from msgrid_ros.io.kitti_layout import split_names as split_names
+from msgrid_ros.io.kitti_layout import ALL, split_names
 from msgrid_ros.io.oxts import LIDAR_FRAME, lidar_pose, vehicle_pose
 from msgrid_ros.io.recordings import START_NS, recognise
 from msgrid_ros.io.scans import SCAN_SUFFIXES, read_scan
