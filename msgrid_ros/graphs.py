@@ -1,0 +1,191 @@
+"""The GPU runner: one upload, one replay of a CUDA graph, one download.
+
+A graph has fixed shapes, so a cloud is padded with rows of NaN to the next of a few sizes. The
+kernels skip padding at almost no cost.
+"""
+
+import copy
+import logging
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros import ops, selfcheck
+from msgrid_ros.errors import MsgridError
+from msgrid_ros.model.network import Network
+from msgrid_ros.model.sparse import SparseLayer
+from msgrid_ros.runner import Answer, Runner, choose_device
+
+SIZES = tuple(1 << bits for bits in range(14, 21))
+"""Points that a graph takes, road excluded. Larger clouds run without a graph."""
+USUAL_SIZES = SIZES[:4]
+"""Captured at warm-up; the others when first needed."""
+_COLUMNS = 7
+
+logger = logging.getLogger(__name__)
+
+
+def create_runner(network: Network, device: str, engine: str) -> Runner:
+    """The runner that suits a device."""
+    kind = GpuRunner if choose_device(str(device)).type == "cuda" else Runner
+    return kind(network, device, engine)
+
+
+class HalfPrecision:
+    """A copy of a network for the Triton engine: float16 features, float32 sums and geometry."""
+
+    def __init__(self, network: Network) -> None:
+        # Matrices are rounded once, here. Left to autocast, each would cost a kernel per cloud.
+        self.network = copy.deepcopy(network)
+        for module in self.network.modules():
+            if isinstance(module, nn.Linear):
+                module.half()
+            elif isinstance(module, SparseLayer):
+                module.folded_weight = module.folded_weight.half()
+
+    @contextmanager
+    def running(self, device: torch.device, static_shapes: bool = False) -> Iterator[Network]:
+        precision = torch.autocast(device.type, torch.float16, cache_enabled=False)
+        with torch.inference_mode(), precision, ops.use("triton", static_shapes):
+            yield self.network
+
+    def __call__(self, points: Tensor, static_shapes: bool = True) -> Tensor:
+        """The network's output as one table, a row for each box, so that it travels in one copy."""
+        with self.running(points.device, static_shapes) as network:
+            boxes, scores, labels, generated = network(points)
+            columns = boxes, scores[:, None], labels[:, None], generated.flatten(1)
+            return torch.cat([column.float() for column in columns], dim=1)
+
+
+def unpack(table: np.ndarray) -> Answer:
+    """A copy of the rows of `HalfPrecision`'s table that hold an object."""
+    boxes, scores, labels, generated = np.split(table[table[:, 9] > 0], [9, 10, 11], axis=1)
+    generated = generated.reshape(len(boxes), generated.shape[1] // 4, 4)
+    return Answer(boxes, scores[:, 0], labels[:, 0].astype(np.int64), generated)
+
+
+class _Graph(NamedTuple):
+    """A captured network, its device buffers, and their pinned twins on the host."""
+
+    graph: torch.cuda.CUDAGraph
+    points: Tensor
+    table: Tensor
+    host_points: Tensor
+    host_table: Tensor
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """The table for these points. The next call overwrites it."""
+        count = len(points)
+        self.host_points.numpy()[:count] = points
+        self.points[:count].copy_(self.host_points[:count], non_blocking=True)
+        self.points[count:].fill_(torch.nan)
+        self.graph.replay()
+        self.host_table.copy_(self.table)
+        return self.host_table.numpy()
+
+
+class GpuRunner(Runner):
+    """Replays graphs where the network and the engine allow it, and otherwise runs eagerly.
+
+    Before the first cloud the engine is compared with the plain one, which replaces it if it fails.
+    """
+
+    def __init__(self, network: Network, device: str, engine: str) -> None:
+        self._lock = threading.Lock()
+        self._graphs: dict[int, _Graph] = {}
+        with _memory_errors(device, "the network"):
+            super().__init__(network, device, engine)
+            tuned = self.engine == "triton" and network.capturable
+            self._half = HalfPrecision(self.network) if tuned else None
+            self._stream = torch.cuda.Stream(self.device)
+            torch.cuda.synchronize(self.device)
+        self._trusted = self.engine == "plain"
+
+    def __call__(self, points: np.ndarray, min_score: float) -> Answer:
+        with self._working(f"a cloud with {len(points):,} points above the road"):
+            if self._half is None:
+                return super().__call__(points, min_score)
+            if len(points) <= SIZES[-1]:
+                return unpack(self._graph(self._half, len(points))(points))
+            table = self._half(torch.from_numpy(points).to(self.device), static_shapes=False)
+            return unpack(table.cpu().numpy())
+
+    def warm_up(self, points: np.ndarray) -> None:
+        with self._working("warming up"):
+            if self._half:
+                for size in reversed(USUAL_SIZES):  # the smaller ones fit in the largest's memory
+                    self._graph(self._half, size)(points[:size])
+        self(points, 0.0)
+
+    @contextmanager
+    def _working(self, job: str) -> Iterator[None]:
+        """Take this runner's turn, device and stream, whichever thread calls."""
+        with (
+            self._lock,
+            torch.cuda.device(self.device),
+            torch.cuda.stream(self._stream),
+            torch.inference_mode(),
+            _memory_errors(str(self.device), job),
+        ):
+            if not self._trusted:
+                self._verify()
+            yield
+
+    def _verify(self) -> None:
+        try:
+            scene = selfcheck.scene()
+            points = torch.from_numpy(scene).to(self.device)
+            expected = selfcheck.reference(self.network, points)
+            if self._half is None:
+                with ops.use(self.engine):
+                    selfcheck.compare(self.network, points, expected)
+            else:
+                with self._half.running(self.device) as network:
+                    selfcheck.compare(network, points, expected)
+                graph = self._graph(self._half, len(scene))
+                replayed = graph(scene)
+                if not np.allclose(replayed, self._half(graph.points).cpu().numpy(), atol=1e-3):
+                    raise selfcheck.MismatchError("its CUDA graph changes the result")
+        except torch.cuda.OutOfMemoryError:
+            raise
+        except Exception as error:  # a missing compiler, an unknown GPU: anything may go wrong
+            logger.warning(
+                "engine %s failed its check on %s, so the slower plain one runs instead (%s: %s)",
+                *(self.engine, self.device, type(error).__name__, error),
+            )
+            self.engine, self._half, self._graphs = "plain", None, {}
+        self._trusted = True
+
+    def _graph(self, forward: HalfPrecision, count: int) -> _Graph:
+        """The smallest graph that takes this many points."""
+        size = next(size for size in SIZES if size >= count)
+        if size not in self._graphs:
+            points = torch.full((size, _COLUMNS), torch.nan, device=self.device)
+            forward(points)  # whatever compiles, loads or uploads must do so before the capture
+            # Graphs can share their memory because each result is read before the next replay.
+            pool = next((other.graph.pool() for other in self._graphs.values()), None)
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
+                table = forward(points)
+            twins = (torch.empty(t.shape, dtype=t.dtype, pin_memory=True) for t in (points, table))
+            self._graphs[size] = _Graph(graph, points, table, *twins)
+        return self._graphs[size]
+
+
+@contextmanager
+def _memory_errors(device: str, job: str) -> Iterator[None]:
+    """Report a lack of GPU memory, having given back what the failed job held."""
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        traceback.clear_frames(error.__traceback__)
+        torch.cuda.empty_cache()
+        raise MsgridError(
+            f"device {device} has too little free memory for {job}: free some, or choose device cpu"
+        ) from None
