@@ -1,7 +1,9 @@
 """The grid paper's transformer within each grid, and its feature-attention gate."""
 
-import torch
 from torch import Tensor, nn
+
+from msgrid_ros import ops
+from msgrid_ros.model.layers import Linear
 
 
 class GridTransformer(nn.Module):
@@ -11,20 +13,19 @@ class GridTransformer(nn.Module):
         super().__init__()
         self.heads = heads
         self.attention_norm = nn.LayerNorm(width)
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
-        self.project = nn.Linear(width, width)
+        self.qkv = Linear(width, 3 * width, bias=False)
+        self.project = Linear(width, width)
         self.feed_forward = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width)
+            nn.LayerNorm(width),
+            Linear(width, hidden, activation="gelu"),
+            nn.Identity(),
+            Linear(hidden, width),
         )
 
     def forward(self, x: Tensor, grid_points: list[int]) -> Tensor:
         """(R, G, width), where G is the sum of `grid_points`."""
         qkv = self.qkv(self.attention_norm(x)).unflatten(2, (3, self.heads, -1))
-        attended = [
-            nn.functional.scaled_dot_product_attention(*grid.permute(2, 0, 3, 1, 4)).transpose(1, 2)
-            for grid in qkv.split(grid_points, dim=1)
-        ]
-        x = x + self.project(torch.cat(attended, dim=1).flatten(2))
+        x = x + self.project(ops.attention(qkv, grid_points))
         return x + self.feed_forward(x)
 
 
@@ -33,7 +34,7 @@ class FeatureGate(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(width, width)
+        self.linear = Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.linear(x).sigmoid_()

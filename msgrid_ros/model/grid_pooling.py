@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from msgrid_ros import ops
 from msgrid_ros.model import pose
-from msgrid_ros.model.layers import mlp
+from msgrid_ros.model.layers import Linear, mlp
 from msgrid_ros.model.values import Level, Proposals
 
 _MARGIN_M = 0.6
@@ -65,7 +65,7 @@ class BallPooling(nn.Module):
             _LevelPool(first.level_widths[level], outputs)
             for level, outputs in zip(settings.levels, settings.widths, strict=True)
         )
-        self.project = nn.Linear(sum(settings.widths) + 6, width)
+        self.project = Linear(sum(settings.widths) + 6, width)
         self.context = mlp(8 + classes, width, width)
 
     def forward(self, levels: tuple[Level, ...], proposals: Proposals, grid: Grid) -> Tensor:

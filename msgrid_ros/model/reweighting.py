@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from msgrid_ros.model.layers import mlp
+from msgrid_ros.model.layers import Linear, mlp
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Reweighting(nn.Module):
             )
         )
         self.query = nn.Parameter(torch.randn(width))
-        self.to_query, self.to_key, self.to_value = (nn.Linear(width, width) for _ in range(3))
+        self.to_query, self.to_key, self.to_value = (Linear(width, width) for _ in range(3))
         head_width = width // settings.heads
         self.channel_weights = nn.Parameter(torch.full((head_width,), 1 / head_width))
         self.bias = nn.Parameter(torch.zeros(()))

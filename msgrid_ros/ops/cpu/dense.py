@@ -132,9 +132,9 @@ def _attend(qkv: np.ndarray, head: int, out: np.ndarray) -> None:
     scale, flat = _F(math.log2(math.e) / math.sqrt(depth)), scores.reshape(-1)
     for start in range(0, points, QUERIES):
         for q in range(QUERIES):
-            point = np.uint64(min(start + q, points - 1))
+            row = np.uint64(min(start + q, points - 1))
             for c in range(depth):
-                queries[c, q] = qkv[point, 0, head, c] * scale
+                queries[c, q] = qkv[row, 0, head, c] * scale
         fill_rows(scores, zeros, points, QUERIES)
         add_products(scores, keys, queries, order, order, points, depth, QUERIES, QUERIES)
         subtract_column_maxima(scores, points, QUERIES)
