@@ -8,11 +8,19 @@ import numpy as np
 from msgrid_ros import jit
 from msgrid_ros.detections import Mounting
 from msgrid_ros.road import polar
-from msgrid_ros.road.levelling import find_mounting
-from msgrid_ros.road.surface import NODES, POSITIONS, Surface, blend, fit_surface, locate
+from msgrid_ros.road.grid import blend, locate
+from msgrid_ros.road.levelling import find_ground
+from msgrid_ros.road.sample import draw_sample
+from msgrid_ros.road.surface import FINE, Surface
 
-ROAD_BELOW_M = 0.2
+F = np.float32
+
+ROAD_M = (-1.0, 0.15)
+"""Points at these heights above the surface are ground. Deeper ones are reflections."""
+FOOT_M = 0.06
+"""The upper limit where something stands, so that wheels and the feet of walls are left out."""
 NO_BOX = (1.0, 1.0, 1.0, -1.0, -1.0, -1.0)
+_BLOCK = 1024
 
 
 class Ground(NamedTuple):
@@ -45,30 +53,70 @@ def survey(
     if points.shape[1] == 3:
         points = np.column_stack((points, np.zeros(len(points), np.float32)))
     points = np.require(points, np.float32, ("C", "A", "W"))
-    box = np.array(NO_BOX if ego_box is None else ego_box, np.float32)
-    mounting = find_mounting(points, previous, None if up is None else np.array(up, float), box)
-    xyz, bins = polar.level_and_bin(points.ravel(), mounting.levelling.astype(np.float32), box)
-    nodes = fit_surface(polar.walk_outward(polar.lowest_points(xyz, bins)), POSITIONS)
-    kept, road, usable = _measure(points, xyz, bins, nodes, float(band[0]), float(band[1]))
-    return Ground(kept, road, mounting, usable, Surface(nodes))
+    box = tuple(np.array(NO_BOX if ego_box is None else ego_box, np.float32))
+    vertical = None if up is None else np.divide(up, np.linalg.norm(up), dtype=float)
+
+    plane = find_ground(draw_sample(points, box), vertical)
+    mounting = _mounting(plane, previous or Mounting(), vertical)
+    levelling = mounting.levelling
+    xyz, bins = polar.level_and_bin(points.ravel(), levelling.astype(np.float32), box)
+    lowest, standing = polar.lowest_points(xyz, bins)
+    if plane is None:
+        surface = Surface.flat()
+    else:
+        nx, ny, nz = (levelling[:3, :3] @ plane[:3]).tolist()  # vertical, unless `up` is given
+        surface = Surface.through(polar.walk_outward(lowest, standing, (-nx / nz, -ny / nz)))
+    kept, road, usable = _measure(points, xyz, bins, standing, surface.nodes, *map(F, band))
+    road &= mounting.measured
+    return Ground(kept, road, mounting, usable, surface)
+
+
+def _mounting(plane: np.ndarray | None, previous: Mounting, up: np.ndarray | None) -> Mounting:
+    if plane is None:
+        normal, height = np.array(previous.up) if up is None else up, previous.height
+    else:
+        normal = plane[:3] if up is None else up
+        height = plane[3] / (plane[:3] @ normal)
+    x, y, z = normal.tolist()
+    return Mounting((x, y, z), float(height), measured=plane is not None)
 
 
 @jit.serial
-def _measure(points, xyz, bins, nodes, low, high):
-    kept, road = np.empty((len(bins), 7), np.float32), np.zeros(len(bins), np.bool_)
+def _measure(
+    points: np.ndarray,
+    xyz: np.ndarray,
+    bins: np.ndarray,
+    standing: np.ndarray,
+    nodes: np.ndarray,
+    low: float,
+    high: float,
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """`Ground.points`, `.road` and `.usable`. Blocks let the first loop use vector instructions."""
+    kept, road = np.empty((len(bins), 7), np.float32), np.empty(len(bins), np.bool_)
+    node, chosen = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    work = np.empty((3, _BLOCK), np.float32)
+    du, dv, heights = work[0], work[1], work[2]
+    levels, slopes_x, slopes_y = nodes[0], nodes[1], nodes[2]
     count = usable = 0
-    for i in range(len(bins)):
-        if bins[i] == polar.UNUSABLE:
-            continue
-        usable += 1
-        x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
-        cell, du, dv = locate(x, y, NODES)
-        height = z - blend(nodes[0], NODES, cell, du, dv)
-        road[i] = height < ROAD_BELOW_M
-        if low <= height <= high:
-            kept[count, 0], kept[count, 1], kept[count, 2], kept[count, 3] = x, y, z, height
-            kept[count, 4] = blend(nodes[1], NODES, cell, du, dv)
-            kept[count, 5] = blend(nodes[2], NODES, cell, du, dv)
-            kept[count, 6] = points[i, 3] if np.isfinite(points[i, 3]) else 0
+    for start in range(0, len(bins), _BLOCK):
+        xs, ys, zs = xyz[0][start:], xyz[1][start:], xyz[2][start:]
+        block, is_road, intensities = bins[start : start + _BLOCK], road[start:], points[start:, 3]
+        for i in range(len(block)):
+            node[i], du[i], dv[i] = locate(xs[i], ys[i], FINE)
+        in_band = 0
+        for i in range(len(block)):
+            height = heights[i] = zs[i] - blend(levels, FINE, node[i], du[i], dv[i])
+            good = block[i] != polar.UNUSABLE
+            top = F(FOOT_M) if standing[block[i]] else F(ROAD_M[1])
+            is_road[i] = good & (height > F(ROAD_M[0])) & (height < top)
+            usable += good
+            chosen[np.uint32(in_band)] = i
+            in_band += good & (height >= low) & (height <= high)
+        for i in chosen[:in_band]:
+            row = np.uint32(count)
+            kept[row, 0], kept[row, 1], kept[row, 2], kept[row, 3] = xs[i], ys[i], zs[i], heights[i]
+            kept[row, 4] = blend(slopes_x, FINE, node[i], du[i], dv[i])
+            kept[row, 5] = blend(slopes_y, FINE, node[i], du[i], dv[i])
+            kept[row, 6] = intensities[i] if np.isfinite(intensities[i]) else F(0)
             count += 1
     return kept[:count], road, usable

@@ -1,80 +1,50 @@
-"""Finding planes in a small sample of a cloud.
+"""Finding planes in a (4, S) sample of a cloud, whose rows are x, y, z and weight.
 
 A plane is (nx, ny, nz, d) with a unit normal; a point's height above it is n · p + d.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from msgrid_ros import jit
+from msgrid_ros.road.sample import scramble
 
-SAMPLE_BITS = 11
-SAMPLE_RANGE_M = 30.0
-NEAR_M = 10.0
-"""Points count for half at this distance, and for little beyond it."""
-CARRIER_M = 3.0
-"""Points count for half at this distance, and for little within it: the carrier's roof is flat."""
+F = np.float32
+
 SLAB_M = 0.2
 """A point supports a plane less and less, up to this distance from it."""
 TRIPLES = 2000
+"""At most this many triples of points are drawn, to find the hypotheses that are tried."""
 HYPOTHESES = 96
 REFITS = 8
+CLEAR_M = 0.8
+"""Points beyond this are well off the plane. No road leaves it by as much within one cell."""
+CELL_M = 1.5
+CELLS = 48
+"""A plane is divided into this many square cells each way, to see what shares a place with it."""
 
 
-@jit.inline
-def _scramble(value: np.uint64) -> np.uint64:
-    value = (value ^ (value >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
-    return (value ^ (value >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+class Evidence(NamedTuple):
+    """What a sample says of one plane. Weights are shares of the sample's whole weight."""
 
-
-@jit.serial
-def draw_sample(points: np.ndarray, ego_box: np.ndarray) -> np.ndarray:
-    """(4, S) rows x, y, z and weight of points near the origin, whatever order they came in.
-
-    A hash of its coordinates sends each point to a slot, which keeps the lowest hash.
-    """
-    bits = points.view(np.uint32)
-    lowest = np.full(1 << SAMPLE_BITS, np.uint64(0xFFFFFFFFFFFFFFFF))
-    chosen = np.full(1 << SAMPLE_BITS, -1)
-    for i in range(len(points)):
-        code = (np.uint64(bits[i, 0]) << np.uint64(32) | np.uint64(bits[i, 1])) + np.uint64(
-            bits[i, 2]
-        ) * np.uint64(0x1000193)
-        code = _scramble(code)
-        slot = code >> np.uint64(64 - SAMPLE_BITS)
-        if code < lowest[slot]:
-            x, y, z = points[i, 0], points[i, 1], points[i, 2]
-            if 0 < x * x + y * y + z * z < SAMPLE_RANGE_M**2 and not inside(ego_box, x, y, z):
-                lowest[slot], chosen[slot] = code, i
-    count = 0
-    for i in chosen:
-        count += i >= 0
-    sample = np.empty((4, count), np.float32)
-    count = 0
-    for i in chosen:
-        if i >= 0:
-            x, y, z = points[i, 0], points[i, 1], points[i, 2]
-            sample[0, count], sample[1, count], sample[2, count] = x, y, z
-            sample[3, count] = _nearness(x * x + y * y + z * z)
-            count += 1
-    return sample
-
-
-@jit.inline
-def inside(box: np.ndarray, x: float, y: float, z: float) -> bool:
-    """Whether a point lies in a box given by its lowest and highest corner."""
-    across = (box[0] <= x) & (x <= box[3]) & (box[1] <= y) & (y <= box[4])
-    return across & (box[2] <= z) & (z <= box[5])
-
-
-@jit.inline
-def _nearness(squared: float) -> float:
-    fourth = squared * squared
-    return fourth / (fourth + np.float32(CARRIER_M**4)) / (1 + fourth / np.float32(NEAR_M**4))
+    support: float
+    """The weight on the plane."""
+    bare: float
+    """The part of it with nothing just above or below: most of a surface, little of a slice."""
+    breadth: float
+    """The standard deviation of that part, in metres, in its narrowest direction."""
+    above: float
+    """The weight that stands on the plane: well above it, in cells where it is seen."""
+    below: float
+    """Likewise, well below it."""
+    tops: np.ndarray
+    """For each cell where it is seen, the height of the highest point."""
 
 
 @jit.inline
 def _closeness(height: float) -> float:
-    return max(np.float32(1) - height * height * np.float32(SLAB_M**-2), np.float32(0)) ** 2
+    return max(F(1) - height * height * F(SLAB_M**-2), F(0)) ** 2
 
 
 @jit.serial
@@ -88,7 +58,7 @@ def likeliest_plane(sample: np.ndarray, axis: np.ndarray, cone: float, reach: fl
     best, most, tried = np.zeros(4), 0.0, 0
     count = np.uint64(len(xs))
     for triple in range(TRIPLES if len(xs) else 0):
-        code = _scramble(np.uint64(triple + 1))
+        code = scramble(np.uint64(triple + 1))
         i = (code >> np.uint64(48)) * count >> np.uint64(16)
         j = (code >> np.uint64(32) & np.uint64(0xFFFF)) * count >> np.uint64(16)
         k = (code >> np.uint64(16) & np.uint64(0xFFFF)) * count >> np.uint64(16)
@@ -96,12 +66,12 @@ def likeliest_plane(sample: np.ndarray, axis: np.ndarray, cone: float, reach: fl
         bx, by, bz = xs[k] - xs[i], ys[k] - ys[i], zs[k] - zs[i]
         nx, ny, nz = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
         along = nx * axis[0] + ny * axis[1] + nz * axis[2]
-        length = np.float32(np.copysign(np.sqrt(nx * nx + ny * ny + nz * nz), along))
+        length = F(np.copysign(np.sqrt(nx * nx + ny * ny + nz * nz), along))
         nx, ny, nz = nx / length, ny / length, nz / length
         d = -(nx * xs[i] + ny * ys[i] + nz * zs[i])
         if not (along / length >= cone and abs(d) <= reach):
             continue
-        support = np.float32(0)
+        support = F(0)
         for n in range(len(xs)):
             support += weights[n] * _closeness(nx * xs[n] + ny * ys[n] + nz * zs[n] + d)
         if support > most:
@@ -116,8 +86,8 @@ def likeliest_plane(sample: np.ndarray, axis: np.ndarray, cone: float, reach: fl
 @jit.serial
 def scatter_about(sample: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """(4, 4) weighted sums of p pᵀ over the points p = (x, y, z, 1) that support a plane."""
-    nx, ny, nz, d = plane.astype(np.float32)
-    sw = sx = sy = sz = xx = xy = xz = yy = yz = zz = np.float32(0)
+    nx, ny, nz, d = F(plane[0]), F(plane[1]), F(plane[2]), F(plane[3])
+    sw = sx = sy = sz = xx = xy = xz = yy = yz = zz = F(0)
     for n in range(sample.shape[1]):
         x, y, z = sample[0, n], sample[1, n], sample[2, n]
         w = sample[3, n] * _closeness(nx * x + ny * y + nz * z + d)
@@ -128,8 +98,8 @@ def scatter_about(sample: np.ndarray, plane: np.ndarray) -> np.ndarray:
 
 
 @jit.serial
-def refit(sample: np.ndarray, plane: np.ndarray, turn: bool) -> np.ndarray:
-    """The plane moved, and turned if allowed, to the least-squares fit of its supporters."""
+def refit(sample: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    """The plane moved to the least-squares fit of its supporters, again and again."""
     nx, ny, nz, d = plane[0], plane[1], plane[2], plane[3]
     for _ in range(REFITS):
         sums = scatter_about(sample, np.array((nx, ny, nz, d)))
@@ -137,17 +107,78 @@ def refit(sample: np.ndarray, plane: np.ndarray, turn: bool) -> np.ndarray:
         if not total > 0:
             break
         x, y, z = sums[0, 3] / total, sums[1, 3] / total, sums[2, 3] / total
-        if turn:  # one step of inverse iteration towards the covariance's thinnest axis
-            xx, yy = sums[0, 0] / total - x * x + 1e-3, sums[1, 1] / total - y * y + 1e-3
-            zz, xy = sums[2, 2] / total - z * z + 1e-3, sums[0, 1] / total - x * y
-            xz, yz = sums[0, 2] / total - x * z, sums[1, 2] / total - y * z
-            a, b, c = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - xx * yz
-            nx, ny, nz = (
-                (yy * zz - yz * yz) * nx + a * ny + b * nz,
-                a * nx + (xx * zz - xz * xz) * ny + c * nz,
-                b * nx + c * ny + (xx * yy - xy * xy) * nz,
-            )
-            length = np.sqrt(nx * nx + ny * ny + nz * nz)
-            nx, ny, nz = nx / length, ny / length, nz / length
+        # One step of inverse iteration towards the covariance's thinnest axis.
+        xx, yy = sums[0, 0] / total - x * x + 1e-3, sums[1, 1] / total - y * y + 1e-3
+        zz, xy = sums[2, 2] / total - z * z + 1e-3, sums[0, 1] / total - x * y
+        xz, yz = sums[0, 2] / total - x * z, sums[1, 2] / total - y * z
+        a, b, c = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - xx * yz
+        nx, ny, nz = (
+            (yy * zz - yz * yz) * nx + a * ny + b * nz,
+            a * nx + (xx * zz - xz * xz) * ny + c * nz,
+            b * nx + c * ny + (xx * yy - xy * xy) * nz,
+        )
+        length = np.sqrt(nx * nx + ny * ny + nz * nz)
+        nx, ny, nz = nx / length, ny / length, nz / length
         d = -(nx * x + ny * y + nz * z)
     return np.array((nx, ny, nz, d))
+
+
+@jit.serial
+def without(sample: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    """The sample less the plane's supporters."""
+    rest, count = np.empty(sample.shape[1], np.int64), 0
+    for n in range(sample.shape[1]):
+        rest[count] = n
+        count += abs(_height(sample, n, plane)) > SLAB_M * 0.6
+    kept = np.empty((4, count), np.float32)
+    for row in range(4):
+        for n in range(count):
+            kept[row, n] = sample[row, rest[n]]
+    return kept
+
+
+@jit.inline
+def _height(sample: np.ndarray, n: int, plane: np.ndarray) -> float:
+    return plane[0] * sample[0, n] + plane[1] * sample[1, n] + plane[2] * sample[2, n] + plane[3]
+
+
+def examine(sample: np.ndarray, plane: np.ndarray, limit: float = np.inf) -> Evidence:
+    """The evidence on a plane, from the points less than `limit` metres above it."""
+    return Evidence(*_examine(sample, plane, limit))
+
+
+@jit.serial
+def _examine(sample: np.ndarray, plane: np.ndarray, limit: float) -> tuple:
+    # Cells are laid out along the two axes that are farthest from the normal.
+    axis = 0 if abs(plane[0]) > abs(plane[1]) else 1
+    axis = axis if abs(plane[axis]) > abs(plane[2]) else 2
+    us, vs = sample[(axis + 1) % 3], sample[(axis + 2) % 3]
+    cells = np.zeros((CELLS * CELLS, 5))  # weight on, beside, above and below; greatest height
+    for n in range(len(us)):
+        height, weight = _height(sample, n, plane), sample[3, n]
+        if height > limit:
+            continue
+        u = us[n] - height * plane[(axis + 1) % 3]
+        v = vs[n] - height * plane[(axis + 2) % 3]
+        i = min(max(int(u / CELL_M + CELLS / 2), 0), CELLS - 1)
+        c = i * CELLS + min(max(int(v / CELL_M + CELLS / 2), 0), CELLS - 1)
+        cells[c, 0] += weight * _closeness(height)
+        cells[c, 1] += weight * (SLAB_M < abs(height) < CLEAR_M)
+        cells[c, 2] += weight * (height > CLEAR_M)
+        cells[c, 3] += weight * (height < -CLEAR_M)
+        cells[c, 4] = max(cells[c, 4], height)
+    tops, count = np.empty(len(cells)), 0
+    support = above = below = su = sv = uu = uv = vv = 0.0
+    bare = 1e-30
+    for c in range(len(cells)):
+        if cells[c, 0] > 0:
+            support, above, below = support + cells[c, 0], above + cells[c, 2], below + cells[c, 3]
+            w, u, v = max(cells[c, 0] - 2 * cells[c, 1], 0.0), c // CELLS, c % CELLS
+            bare, su, sv = bare + w, su + w * u, sv + w * v
+            uu, uv, vv = uu + w * u * u, uv + w * u * v, vv + w * v * v
+            tops[count] = cells[c, 4]
+            count += 1
+    su, sv = su / bare, sv / bare
+    uu, uv, vv = uu / bare - su * su, uv / bare - su * sv, vv / bare - sv * sv
+    least = (uu + vv) / 2 - np.sqrt(((uu - vv) / 2) ** 2 + uv * uv)
+    return support, bare, CELL_M * np.sqrt(max(least, 0.0)), above, below, tops[:count]

@@ -1,9 +1,15 @@
-"""Polar bins: the lowest point of each is where the ground may be."""
+"""Polar bins: the lowest point of each is where the ground may be.
+
+This is O2SAT's road segmentation (its Algorithm 1): take each bin's lowest point, then filter by
+height and radius on the way outward. `surface` fits the road to what comes out.
+"""
 
 import numpy as np
 
 from msgrid_ros import jit
-from msgrid_ros.road.planes import inside
+from msgrid_ros.road.sample import usable
+
+F = np.float32
 
 MAX_RANGE_M = 80.0
 MAX_HEIGHT_M = 60.0
@@ -15,87 +21,131 @@ RING_KNEE_M = 30.0
 UNUSABLE = SECTORS * RINGS
 """The bin of every point that is to be ignored."""
 
-F = np.float32
+STANDING_M = (0.18, 1.8)
+"""Something stands in a bin if it has a point this far above its lowest, and steeply so."""
+STANDING_GRADE = 0.5
+
+MAX_GRADE = 0.42
+"""23°: the steepest road, and a margin."""
+STEP_M = 0.06
+"""The roughness of the ground."""
+ON_COURSE_M = 0.09
+"""A bare bin this near the ground's predicted height is ground, however wide the gap before it."""
+GAP_M, GAP_PER_M = 0.8, 0.025
+"""Across a gap narrower than this, which grows with range, the ground may change its grade."""
+GRADE_MEMORY_M = 1.2
+"""The distance over which the ground's grade is averaged."""
+BARE_TRUST, STANDING_TRUST = 0.44, 0.15
+"""The weight of a bin that is not linked to the ground; a linked one has 1."""
+DOUBT_M, DOUBT_PER_M = 0.6, 0.14
+"""Such a bin loses half its weight this far above the prediction; more is allowed after a gap."""
+SPARSE_M = 35.0
+"""Bins count double at this range, where there are few."""
+FOOTING_M, FOOTING_WEIGHT = 3.0, 3.0
+"""No beam reaches the ground under the carrier. Nine seeds this far apart stand in for it."""
+
+X, Y, Z, WEIGHT, KIND = range(5)
+"""The rows of a seed array."""
+LINKED, BARE, STANDING = range(3)
+"""Kinds of seed: reached along the ground; not reached; the foot of something upright."""
+
+_EMPTY = 1 << 62
 
 
 @jit.serial
 def level_and_bin(
-    flat: np.ndarray, levelling: np.ndarray, ego_box: np.ndarray
+    flat: np.ndarray, levelling: np.ndarray, ego_box: tuple
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(3, N) levelled coordinates and (N,) bins of the (4 N,) values x, y, z, intensity, x, ..."""
+    """(3, N) levelled coordinates and (N,) bins, from (N, 4) points given flat.
+
+    Unusable points are moved to the origin. The flat array lets the loop use vector instructions.
+    """
     count = len(flat) // 4
     xyz, bins = np.empty((3, count), np.float32), np.empty(count, np.uint16)
-    xs, ys, zs = xyz[0], xyz[1], xyz[2]
-    m = levelling
-    (xa, xb, xc), (ya, yb, yc) = (m[0, 0], m[0, 1], m[0, 2]), (m[1, 0], m[1, 1], m[1, 2])
+    xs, ys, zs, m = xyz[0], xyz[1], xyz[2], levelling
+    xa, xb, xc, ya, yb, yc = m[0, 0], m[0, 1], m[0, 2], m[1, 0], m[1, 1], m[1, 2]
     za, zb, zc, height = m[2, 0], m[2, 1], m[2, 2], m[2, 3]
-    box = (ego_box[0], ego_box[1], ego_box[2], ego_box[3], ego_box[4], ego_box[5])
     for i in range(count):
         a, b, c = flat[4 * i], flat[4 * i + 1], flat[4 * i + 2]
         x, y = xa * a + xb * b + xc * c, ya * a + yb * b + yc * c
         z = za * a + zb * b + zc * c + height
         r = np.sqrt(x * x + y * y)
-        usable = (r < F(MAX_RANGE_M)) & (abs(z) < F(MAX_HEIGHT_M))
-        usable &= ((a != 0) | (b != 0) | (c != 0)) & ~inside(box, a, b, c)
+        good = (r <= F(MAX_RANGE_M)) & (abs(z) < F(MAX_HEIGHT_M)) & usable(a, b, c, ego_box)
         ring = r / (r + F(RING_KNEE_M)) * F(RINGS * (1 + RING_KNEE_M / MAX_RANGE_M) - 0.01)
         # The way round a diamond stands in for the bearing, and needs no arctangent.
         quarters = x / (abs(x) + abs(y) + F(1e-9))
         quarters = F(1) - quarters if y >= 0 else F(3) + quarters
-        sector = min(quarters * F(SECTORS / 4), F(SECTORS - 1))
+        sector = min(max(quarters, F(0)) * F(SECTORS / 4), F(SECTORS - 1))
         index = np.floor(sector) * F(RINGS) + np.floor(ring)
-        xs[i], ys[i], zs[i] = x, y, z
-        bins[i] = np.int32(index if usable else F(UNUSABLE))
+        xs[i], ys[i], zs[i] = (x, y, z) if good else (F(0), F(0), F(0))
+        bins[i] = np.int32(index if good else F(UNUSABLE))
     return xyz, bins
 
 
 @jit.serial
-def lowest_points(xyz: np.ndarray, bins: np.ndarray) -> np.ndarray:
-    """(SECTORS × RINGS + 1, 4): each bin's lowest x, y, z, and 1 if something stands on it.
-
-    An empty bin's z is infinite.
-    """
+def lowest_points(xyz: np.ndarray, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each bin's lowest point (B, 3), infinite if it is empty, and (B,) whether anything stands."""
     xs, ys, zs = xyz[0], xyz[1], xyz[2]
-    # Height in the upper half of a key and position in the lower: ties don't depend on order.
-    keys = np.full(UNUSABLE + 1, np.int64(1) << 62)
+    # A key is the height and then the position, in fixed point, so that order never settles a tie.
+    keys = np.full(UNUSABLE + 1, _EMPTY)
     for i in range(len(bins)):
-        x, y = np.int64(xs[i] * F(256) + F(32768)), np.int64(ys[i] * F(256) + F(32768))
+        x, y = np.int64(xs[i] * F(256) + F(32768.5)), np.int64(ys[i] * F(256) + F(32768.5))
         keys[bins[i]] = min(keys[bins[i]], np.int64(zs[i] * F(4096)) << 32 | x << 16 | y)
-    lowest = np.zeros((UNUSABLE + 1, 4), np.float32)
+    lowest = np.empty((UNUSABLE + 1, 3), np.float32)
     for b, key in enumerate(keys):
-        lowest[b, 0], lowest[b, 1] = ((key >> 16 & 65535) - 32767.5) / 256, ((key & 65535) - 32767.5) / 256
-        lowest[b, 2] = np.inf if key == np.int64(1) << 62 else (key >> 32) / 4096
+        lowest[b, X], lowest[b, Y] = (key >> 16 & 65535) / 256 - 128, (key & 65535) / 256 - 128
+        lowest[b, Z] = np.inf if key == _EMPTY else (key >> 32) / 4096
+    standing = np.zeros(UNUSABLE + 1, np.bool_)
     for i in range(len(bins)):
         b = bins[i]
-        rise = zs[i] - lowest[b, 2] - F(0.15)
-        run = (xs[i] - lowest[b, 0]) ** 2 + (ys[i] - lowest[b, 1]) ** 2
-        if (rise > 0) & (rise < F(1.8)) & (rise * rise > F(0.25) * run):
-            lowest[b, 3] = 1
-    return lowest
+        rise = zs[i] - lowest[b, Z] - F(STANDING_M[0])
+        if 0 < rise < F(STANDING_M[1]) and not standing[b]:
+            run_squared = (xs[i] - lowest[b, X]) ** 2 + (ys[i] - lowest[b, Y]) ** 2
+            standing[b] = rise * rise > F(STANDING_GRADE**2) * run_squared
+    return lowest, standing
 
 
 @jit.serial
-def walk_outward(lowest: np.ndarray) -> np.ndarray:
-    """(S, 4) candidates x, y, z, trust."""
-    seeds = np.empty((UNUSABLE, 4), np.float32)
-    count = 0
+def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple) -> np.ndarray:
+    """(S, 5) seeds for the surface: the bins' lowest points, each with a weight and a kind.
+
+    Each sector is followed from the sensor's foot, where the ground has the slope `tilt`. A bin is
+    linked if it continues the ground so far. The others may be ground seen past an obstacle, or the
+    lowest visible part of an object, so they weigh less the higher they are.
+    """
+    seeds = np.empty((UNUSABLE + 9, 5), np.float32)
+    for count in range(9):
+        x, y = (count // 3 - 1) * FOOTING_M, (count % 3 - 1) * FOOTING_M
+        _put(seeds[count], x, y, tilt[0] * x + tilt[1] * y, FOOTING_WEIGHT, LINKED)
+    count = 9
     for sector in range(SECTORS):
-        px = py = pz = F(0)
+        last_r = last_z = grade = 0.0
         linked = False
         for b in range(sector * RINGS, (sector + 1) * RINGS):
-            x, y, z, standing = lowest[b, 0], lowest[b, 1], lowest[b, 2], lowest[b, 3]
+            x, y, z = lowest[b, X], lowest[b, Y], lowest[b, Z]
             if z == np.inf:
                 continue
-            run = np.sqrt((x - px) ** 2 + (y - py) ** 2)
-            if abs(z - pz) > 0.15 + 0.42 * run:
-                trust = 0.001
-                linked = False
-            elif standing:
-                trust = 0.05
-                linked = False
-            else:
-                linked = (linked and run < 4) or (abs(z) < 0.15 and x * x + y * y < 400)
-                trust = 1.0 if linked else 0.3
-                px, py, pz = x, y, z
-            seeds[count, 0], seeds[count, 1], seeds[count, 2], seeds[count, 3] = x, y, z, trust
-            count += 1
+            r = np.sqrt(x * x + y * y) + 1e-6
+            if last_r == 0:
+                grade = (tilt[0] * x + tilt[1] * y) / r
+            run = max(r - last_r, 0.0)
+            excess = z - last_z - grade * run
+            gentle = abs(z - last_z) < STEP_M + MAX_GRADE * run
+            bare = gentle and not standing[b]
+            unbroken = linked and run < GAP_M + GAP_PER_M * r
+            linked = bare and (unbroken or abs(excess) < ON_COURSE_M)
+            weight, kind = 1.0, LINKED
+            if not linked:
+                weight, kind = (BARE_TRUST, BARE) if bare else (STANDING_TRUST, STANDING)
+                weight /= 1 + (max(excess, 0.0) / (DOUBT_M + DOUBT_PER_M * run)) ** 2
+            if gentle:
+                _put(seeds[count], x, y, z, weight * (1 + (r / SPARSE_M) ** 2), kind)
+                count += 1
+            if linked or (bare and excess < STEP_M):
+                last_r, last_z, grade = r, z, grade + excess / (run + GRADE_MEMORY_M)
     return seeds[:count]
+
+
+@jit.inline
+def _put(seed: np.ndarray, x: float, y: float, z: float, weight: float, kind: int) -> None:
+    seed[X], seed[Y], seed[Z], seed[WEIGHT], seed[KIND] = x, y, z, weight, kind

@@ -1,131 +1,187 @@
-"""The road as a smooth height field, fitted from below to the polar bins' lowest points."""
+"""The road as a smooth height field, fitted from below to the polar bins' lowest points.
+
+Each node of a coarse grid gets the least-squares plane of the seeds around it. Wider and wider
+neighbourhoods join in with less and less weight, which bridges shadows and carries a slope on past
+the last return. Seeds that lie above the fit then lose their weight, and the fit is repeated with
+more freedom to bend. Last, a fine grid takes up kerbs and sharp changes of grade, in height only.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from msgrid_ros import jit
-from msgrid_ros.road.polar import MAX_RANGE_M
+from msgrid_ros.road.grid import blend, blur, locate, node_positions, refine
+from msgrid_ros.road.polar import KIND, LINKED, MAX_RANGE_M, STANDING, WEIGHT, X, Y, Z
 
-NODES = 32
-KNEE_M = 60.0
-MOMENTS = 9
 F = np.float32
+
+COARSE = 32
+"""Nodes each way: 2.2 m apart at the sensor; 4 m across and 7 m along the beam at 50 m."""
+REFINEMENT = 3
+FINE = (COARSE - 1) * REFINEMENT + 1
+_PITCH = COARSE + 8
+"""Empty nodes follow each row and each grid, so that blurring does not mix one with the next."""
+_POSITIONS = node_positions(COARSE)
+
+GAINS = np.array(
+    [
+        (0.045, 0.085, 0.004, 1.5e-6),
+        (0.13, 0.085, 0.004, 1.5e-6),
+        (0.36, 0.085, 0.004, 1.5e-6),
+        (1.0, 0.085, 0.004, 1.5e-6),
+    ],
+    np.float32,
+)
+"""For each round, the weights of the seeds up to 1, 3, 7 and 15 nodes away."""
+ABOVE_M = np.array((0.1, 0.04, 0.016), np.float32)
+"""After each round but the last, how far above the fit an unlinked seed may lie."""
+LINKED_ABOVE_M = 0.9
+BELOW_M = 1.9
+"""How far below the fit any seed may lie. Reflections put false points under the road."""
+FULL_NODE = 2.5
+"""A node's weight levels off from here, so that dense ground does not outvote sparse ground."""
+RIDGE_M2 = 0.1
+"""Added to the seeds' variance, so that seeds in a line give no slope across it."""
+DETAIL_M = 0.115
+"""How far from the coarse fit an unlinked seed may lie and still shape the fine grid."""
+DETAIL_PRIOR = 0.018
+"""The weight that holds the fine grid to the coarse one."""
 
 
 class Surface(NamedTuple):
     """The road's height and slope over the levelled frame."""
 
     nodes: np.ndarray
+    """(3, FINE²): height, dz/dx and dz/dy on the fine grid."""
+
+    @classmethod
+    def flat(cls) -> "Surface":
+        """The levelled frame's own ground plane."""
+        return cls(np.zeros((3, FINE * FINE), np.float32))
+
+    @classmethod
+    def through(cls, seeds: np.ndarray) -> "Surface":
+        """The road under the seeds from `walk_outward`."""
+        return cls(_fit(seeds, _POSITIONS, GAINS, ABOVE_M))
 
     def at(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(n,) heights and (n, 2) slopes dz/dx, dz/dy at (n, 2) levelled positions."""
-        values = _sample(self.nodes, np.ascontiguousarray(xy[:, :2], np.float32))
+        """(n,) heights and (n, 2) slopes dz/dx, dz/dy at (n, 2) levelled positions.
+
+        Beyond the greatest range the road goes straight on.
+        """
+        values = _look_up(self.nodes, np.array(xy, np.float32, order="C"))
         return values[:, 0], values[:, 1:]
 
 
-@jit.inline
-def locate(x: float, y: float, size: int) -> tuple[int, float, float]:
-    r = np.sqrt(x * x + y * y)
-    half = F(size - 1) * F(0.5)
-    scale = (half - F(0.01)) * F(1 + KNEE_M / MAX_RANGE_M) / (r + F(KNEE_M))
-    u, v = x * scale + half, y * scale + half
-    i, j = np.floor(u), np.floor(v)
-    return np.uint32(i * F(size) + j), u - i, v - j
-
-
-@jit.inline
-def blend(values: np.ndarray, size: int, cell: int, du: float, dv: float) -> float:
-    a, b = values[cell], values[cell + np.uint32(1)]
-    c, d = values[cell + np.uint32(size)], values[cell + np.uint32(size + 1)]
-    near, far = a + dv * (b - a), c + dv * (d - c)
-    return near + du * (far - near)
-
-
 @jit.serial
-def _sample(nodes: np.ndarray, xy: np.ndarray) -> np.ndarray:
+def _look_up(nodes: np.ndarray, xy: np.ndarray) -> np.ndarray:
     values = np.full((len(xy), 3), np.nan, np.float32)
     for n in range(len(xy)):
         x, y = xy[n, 0], xy[n, 1]
         r = np.sqrt(x * x + y * y)
-        if r < np.inf:
-            inward = min(F(MAX_RANGE_M) / r, F(1))
-            cell, du, dv = locate(x * inward, y * inward, NODES)
+        if r < F(1e18):
+            inward = F(MAX_RANGE_M) / max(r, F(MAX_RANGE_M))
+            node, du, dv = locate(x * inward, y * inward, FINE)
             for k in range(3):
-                values[n, k] = blend(nodes[k], NODES, cell, du, dv)
+                values[n, k] = blend(nodes[k], FINE, node, du, dv)
             values[n, 0] += (1 - inward) * (x * values[n, 1] + y * values[n, 2])
     return values
 
 
-def _node_positions(size: int) -> np.ndarray:
-    half = (size - 1) / 2
-    uv = (np.indices((size, size)).reshape(2, -1) - half) / (half - 0.01)
-    uv /= 1 + KNEE_M / MAX_RANGE_M
-    return (uv * KNEE_M / (1 - np.hypot(*uv))).astype(np.float32)
-
-
-POSITIONS = _node_positions(NODES)
+@jit.inline
+def _agreement(residual: float, tolerance: float) -> float:
+    """1 for a seed on the fit, ⅛ at the tolerance, and never quite nothing."""
+    spread = F(1) + residual * residual / (tolerance * tolerance)
+    return F(1) / (spread * spread * spread)
 
 
 @jit.serial
-def _blur(source, target, step):
-    n = len(source)
-    for i in range(n):
-        target[i] = F(0.5) * source[i]
-    ahead, behind = source[step:], target[step:]
-    for i in range(n - step):
-        target[i] += F(0.25) * ahead[i]
-    for i in range(n - step):
-        behind[i] += F(0.25) * source[i]
+def _fit(
+    seeds: np.ndarray, positions: np.ndarray, gains: np.ndarray, above: np.ndarray
+) -> np.ndarray:
+    count = len(seeds)
+    node, nearest = np.empty(count, np.uint32), np.empty(count, np.uint32)
+    du, dv = np.empty(count, np.float32), np.empty(count, np.float32)
+    weights, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
+    for n in range(count):
+        node[n], du[n], dv[n] = locate(seeds[n, X], seeds[n, Y], COARSE)
+        nearest[n] = (node[n] // COARSE + (du[n] > 0.5)) * _PITCH + node[n] % COARSE + (dv[n] > 0.5)
+        weights[n] = seeds[n, WEIGHT]
+    for turn in range(len(gains)):
+        coarse = _planes(_neighbourhoods(seeds, weights, nearest, gains[turn]), positions)
+        heights = coarse[0]
+        for n in range(count):
+            residuals[n] = seeds[n, Z] - blend(heights, COARSE, node[n], du[n], dv[n])
+        for n in range(count if turn < len(above) else 0):
+            allowed = F(LINKED_ABOVE_M) if seeds[n, KIND] == LINKED else above[turn]
+            allowed = allowed if residuals[n] > 0 else F(BELOW_M)
+            weights[n] = seeds[n, WEIGHT] * _agreement(residuals[n], allowed)
+    nodes = np.zeros((3, FINE * FINE), np.float32)
+    _add_detail(seeds, residuals, nodes[0])
+    for k in range(3):
+        refined = refine(coarse[k], COARSE, REFINEMENT)
+        for n in range(len(refined)):
+            nodes[k, n] += refined[n]
+    return nodes
 
 
 @jit.serial
-def _fit(seeds, weights, cells, positions, gains, nodes):
-    pitch = NODES + 8
-    sums = np.zeros((MOMENTS, (NODES + 8) * pitch), np.float32)
+def _neighbourhoods(
+    seeds: np.ndarray, weights: np.ndarray, nearest: np.ndarray, gains: np.ndarray
+) -> np.ndarray:
+    """(9, _PITCH²) weighted sums of 1, x, y, z, xx, xy, yy, xz, yz around each coarse node."""
+    flat = np.zeros(9 * _PITCH * _PITCH, np.float32)
+    sums = flat.reshape(9, _PITCH * _PITCH)
     for n in range(len(seeds)):
-        x, y, z, w, c = seeds[n, 0], seeds[n, 1], seeds[n, 2], weights[n], cells[n]
-        for k, value in enumerate((F(1), x, y, z, x * x, x * y, y * y, x * z, y * z)):
-            sums[k, c] += w * value
-    scale = F(1) / (F(1) + sums[0])
-    for k in range(MOMENTS):
-        sums[k] *= scale
-    flat = sums.ravel()
-    total, spare = np.zeros_like(flat), np.empty_like(flat)
-    for level in range(len(gains)):
-        _blur(flat, spare, 1 << level)
-        _blur(spare, flat, pitch << level)
-        for i in range(len(flat)):
-            total[i] += gains[level] * flat[i]
-    t = total.reshape(sums.shape)
-    for i in range(NODES):
-        for j in range(NODES):
-            c, n = i * pitch + j, i * NODES + j
-            w = 1 / (t[0, c] + 1e-12)
-            x, y, z = t[1, c] * w, t[2, c] * w, t[3, c] * w
-            xx, xy, yy = t[4, c] * w - x * x + 0.1, t[5, c] * w - x * y, t[6, c] * w - y * y + 0.1
-            xz, yz = t[7, c] * w - x * z, t[8, c] * w - y * z
-            det = xx * yy - xy * xy
-            sx, sy = (xz * yy - yz * xy) / det, (yz * xx - xz * xy) / det
+        x, y, z, w = seeds[n, X], seeds[n, Y], seeds[n, Z], weights[n]
+        terms = (F(1), x, y, z, x * x, x * y, y * y, x * z, y * z)
+        for k in range(9):
+            sums[k, nearest[n]] += w * terms[k]
+    for k in range(8, -1, -1):
+        for c in range(_PITCH * _PITCH):
+            sums[k, c] /= F(FULL_NODE) + sums[0, c]
+    total, spare = np.zeros(len(flat), np.float32), np.empty(len(flat), np.float32)
+    for level, gain in enumerate(gains):
+        blur(flat, spare, 1 << level)
+        blur(spare, flat, _PITCH << level)
+        for c in range(len(flat)):
+            total[c] += gain * flat[c]
+    return total.reshape(9, _PITCH * _PITCH)
+
+
+@jit.serial
+def _planes(sums: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """(3, COARSE²) height and slopes of each node's least-squares plane."""
+    nodes = np.empty((3, COARSE * COARSE), np.float32)
+    for i in range(COARSE):
+        for j in range(COARSE):
+            c, n = np.uint32(i * _PITCH + j), np.uint32(i * COARSE + j)
+            w = F(1) / (sums[0, c] + F(1e-20))
+            x, y, z = sums[1, c] * w, sums[2, c] * w, sums[3, c] * w
+            xx, yy = sums[4, c] * w - x * x + F(RIDGE_M2), sums[6, c] * w - y * y + F(RIDGE_M2)
+            xy, xz, yz = sums[5, c] * w - x * y, sums[7, c] * w - x * z, sums[8, c] * w - y * z
+            inverse = F(1) / (xx * yy - xy * xy)
+            sx, sy = (xz * yy - yz * xy) * inverse, (yz * xx - xz * xy) * inverse
             nodes[0, n] = z + sx * (positions[0, n] - x) + sy * (positions[1, n] - y)
             nodes[1, n], nodes[2, n] = sx, sy
+    return nodes
 
 
 @jit.serial
-def fit_surface(seeds, positions):
-    nodes = np.zeros((3, NODES * NODES), np.float32)
-    cells = np.empty(len(seeds), np.uint32)
-    for n in range(len(seeds)):
-        cell, du, dv = locate(seeds[n, 0], seeds[n, 1], NODES)
-        cells[n] = (cell // NODES + (du > 0.5)) * (NODES + 8) + cell % NODES + (dv > 0.5)
-    weights = seeds[:, 3].copy()
-    gains = np.array((1, 0.1, 0.001, 0.00001), np.float32)
-    for tolerance in (0.6, 0.3, 0.2, 0.15, 0.1):
-        _fit(seeds, weights, cells, positions, gains, nodes)
-        for n in range(len(seeds)):
-            cell, du, dv = locate(seeds[n, 0], seeds[n, 1], NODES)
-            e = seeds[n, 2] - blend(nodes[0], NODES, cell, du, dv)
-            if seeds[n, 3] < 1:
-                weights[n] = seeds[n, 3] / (1 + (e / (tolerance if e > 0 else 1.0)) ** 4)
-    _fit(seeds, weights, cells, positions, gains, nodes)
-    return nodes
+def _add_detail(seeds: np.ndarray, residuals: np.ndarray, heights: np.ndarray) -> None:
+    """Add to the fine grid the local mean of what the coarse fit left unexplained."""
+    size = FINE * FINE
+    sums, spare = np.zeros(2 * size, np.float32), np.empty(2 * size, np.float32)
+    for n, residual in enumerate(residuals):
+        if seeds[n, KIND] != STANDING or residual < 0:
+            linked = seeds[n, KIND] == LINKED
+            weight = _agreement(residual, F(LINKED_ABOVE_M) if linked else F(DETAIL_M))
+            node, du, dv = locate(seeds[n, X], seeds[n, Y], FINE)
+            nearest = np.int64(node) + (du > 0.5) * FINE + (dv > 0.5)
+            sums[nearest] += weight
+            sums[nearest + size] += weight * residual
+    blur(sums, spare, 1)
+    blur(spare, sums, FINE)
+    for n in range(size):
+        heights[n] += sums[n + size] / (sums[n] + F(DETAIL_PRIOR))
