@@ -99,7 +99,9 @@ def _colour(label: str) -> str:
 
 
 def _header(figure: Figure, scene: _Scene, title: str) -> None:
-    figure.text(0.014, 0.96, title, size=15, weight="bold", va="center")
+    figure.text(
+        0.014, 0.96, title.encode(errors="replace").decode(), size=15, weight="bold", va="center"
+    )
     counts = sorted(Counter(scene.labels).items())
     keys = [(f"{label} ({count})", _colour(label), "s") for label, count in counts]
     keys += [("measured", _INK, "o"), ("road", _ROAD, "o"), ("generated", _GENERATED, "o")]
@@ -131,7 +133,7 @@ def _frame(axes: Axes, shown: np.ndarray, margin: float, caption: str) -> None:
 
 
 def _dots(axes: Axes, places: np.ndarray, colour: Any, size: float, **look: Any) -> None:
-    axes.plot(*places.T, "o", color=colour, ms=size, mew=0, **({"zorder": 1} | look))
+    axes.plot(*places.T, "o", color=colour, ms=size, mew=0, **look)
 
 
 def _boxes(axes: Axes, boxes: np.ndarray, colours: list[str], view: Projection, lw: float) -> None:
@@ -150,8 +152,9 @@ def _boxes(axes: Axes, boxes: np.ndarray, colours: list[str], view: Projection, 
 def _overview(axes: Axes, scene: _Scene, chosen: int | None) -> None:
     cloud = np.vstack([scene.points, scene.road, scene.sensor])[:, :2]
     footprints = corners(scene.boxes)[..., :2]
-    shown = [np.percentile(cloud, [3, 97], axis=0), footprints.reshape(-1, 2), [(-4, -4), (4, 4)]]
-    _frame(axes, np.vstack(shown), 0.06, "From above, x to the right")
+    bulk = np.percentile(cloud, [3, 97], axis=0)
+    shown = np.vstack([bulk, footprints.reshape(-1, 2), np.array([(-4, -4), (4, 4)])])
+    _frame(axes, shown, 0.06, "From above, x to the right")
     turn = np.linspace(0, 2 * np.pi, 181)
     for radius in (10, 20, 40, 60, 80):
         axes.plot(radius * np.cos(turn), radius * np.sin(turn), color=_RULE, lw=0.7, zorder=0)
@@ -182,8 +185,10 @@ def _captions(axes: Axes, scene: _Scene, footprints: np.ndarray, chosen: int | N
             if not ((centre - half < high) & (centre + half > low)).all(axis=1).any():
                 taken.append(np.hstack([centre - half, centre + half]))
                 ink, fill = (_PAGE, colour) if i == chosen else (colour, _PAGE)
+                place = axes.transData.inverted().transform(centre)
                 axes.text(
-                    *axes.transData.inverted().transform(centre),
+                    place[0],
+                    place[1],
                     text,
                     {"color": ink, "size": 9, "ha": "center", "va": "center", "clip_on": True},
                     bbox={"boxstyle": "round,pad=0.2", "fc": fill, "ec": "none", "alpha": 0.85},
@@ -193,7 +198,7 @@ def _captions(axes: Axes, scene: _Scene, footprints: np.ndarray, chosen: int | N
 
 
 def _best_example(scene: _Scene) -> int | None:
-    """The object to look at closely: a sure car, near enough to be dense, far enough to be whole."""
+    """The object to look at closely: a sure car, near enough to be dense but seen whole."""
     if not len(scene.boxes):
         return None
     distance = np.linalg.norm(scene.boxes[:, :2], axis=1)

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import io
 import signal
 import sys
 from typing import Annotated
@@ -43,6 +44,8 @@ def main() -> None:
     """Run a subcommand. Bad input ends it with one line and exit status 1."""
     # Unwind on SIGTERM as on Ctrl-C, so that unfinished outputs are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale has no degree sign
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="msgrid")
     except (MsgridError, OSError) as error:

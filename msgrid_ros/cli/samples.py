@@ -30,7 +30,8 @@ def from_files(report: Report, path: Path, topic: str | None, split: str | None)
     examined = f"; the first {MOST_FRAMES} examined" if source.count > MOST_FRAMES else ""
     on_topic = f" on {source.topic}" if source.topic else ""
     report.note("input", f"{path}: {source.kind}, {count}{on_topic}{examined}")
-    points, stamps, times, errors = None, [], [], []
+    stamps: list[int] = []
+    points, times, errors = None, [], []
     for frame in islice(source.frames(), MOST_FRAMES):
         if frame.message is not None and not stamps:
             _layout(report, frame.message)

@@ -22,7 +22,7 @@ def say(text: str) -> None:
 
 @contextmanager
 def progress(verb: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yield a function to call after each frame: a bar on a terminal, a line now and then in a log."""
+    """Yield a function to call after each frame: a bar on a terminal, a rare line in a log."""
     screen = Console(stderr=True, soft_wrap=True)
     bar = bars.Progress(
         verb,

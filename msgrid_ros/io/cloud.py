@@ -69,7 +69,7 @@ def decode_cloud(message: Any) -> np.ndarray:
         return stack_columns([view(*column) for column in columns])
     # Drivers put x, y and z side by side: move each point as one record, not field by field.
     records = view(start, f"V{size}")
-    records = np.require(records, requirements="CW") if all(in_place) else records.copy()
+    records = np.require(records, requirements=("C", "W")) if all(in_place) else records.copy()
     points = np.require(records.view(np.float32).reshape(-1, len(columns)), requirements="A")
     if not all(in_place):
         with np.errstate(over="ignore", invalid="ignore"):

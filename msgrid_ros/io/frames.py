@@ -48,7 +48,7 @@ class Transform(NamedTuple):
     stamp: int
     parent: str
     child: str
-    translation: Sequence[float]
+    translation: Sequence[float] | np.ndarray
     rotation: Sequence[float]
     """x, y, z, w."""
     static: bool

@@ -1,5 +1,7 @@
 """LZF decompression, for PCD files. The format is Marc Lehmann's."""
 
+from typing import Any
+
 import numpy as np
 
 from msgrid_ros import jit
@@ -11,7 +13,8 @@ MAX_RATIO = 88
 @jit.serial
 def decompress(packed: np.ndarray, out: np.ndarray) -> bool:
     """Fill `out` from `packed`, both uint8. False if the stream is damaged or of another size."""
-    read = written = 0
+    read: Any = 0
+    written: Any = 0
     while read < len(packed):
         control = np.int64(packed[read])
         read += 1

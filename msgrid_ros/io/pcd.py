@@ -1,6 +1,5 @@
 """The Point Cloud Library's file format, in its three encodings."""
 
-import struct
 import warnings
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -92,7 +91,7 @@ def _compressed(file: BinaryIO, header: _Header) -> list[np.ndarray]:
     """LZF-compressed, and stored field by field instead of point by point."""
     from msgrid_ros.io.lzf import MAX_RATIO, decompress  # needs Numba, which is slow to import
 
-    packed_size, size = struct.unpack("<II", _read_exactly(file, 8))
+    packed_size, size = _read_exactly(file, 8).view("<u4").tolist()
     packed = _read_exactly(file, packed_size)
     if size != header.points * header.record.itemsize or size > MAX_RATIO * packed_size:
         raise MsgridError("its compressed data is not of the size that its header gives")

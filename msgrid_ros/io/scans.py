@@ -1,5 +1,6 @@
 """Scan files: KITTI and nuScenes `.bin`, `.pcd` and `.npy`."""
 
+import re
 from pathlib import Path
 from tokenize import TokenError
 
@@ -37,6 +38,8 @@ def _read_bin(path: Path) -> np.ndarray:
     if size > 4 * _COLUMN_COUNTS[-1] * MAX_POINTS:
         check_size(size // (4 * usual))
     values = np.fromfile(path, "<f4")
+    if re.fullmatch(rb"[ -~\s]{48}", values[4:16].tobytes()):
+        raise MsgridError("it starts with text, not float32 points")
     fourth = values[3::44]  # with any other row length, these would include coordinates
     if usual == 4 and size % 16 == 0 and ((fourth >= 0) & (fourth <= 1)).all():
         columns = 4

@@ -1,0 +1,127 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+import recordings
+from msgrid_ros.io.cloud import decode_cloud
+from msgrid_ros.io.kitti import read_results, to_boxes
+from msgrid_ros.io.kitti_calibration import read_calibration
+from msgrid_ros.io.messages import nanoseconds, read_detections
+from recordings import LAYOUTS, cloud, read_bag, write_bag, write_files
+
+
+def lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def assert_same(line, expected):
+    assert [found["label"] for found in line["detections"]] == list(expected.labels)
+    boxes = [found["box"] for found in line["detections"]]
+    np.testing.assert_allclose(boxes, expected.boxes, atol=1e-3)
+
+
+@pytest.fixture
+def scan(tmp_path, street):
+    return write_files(tmp_path, {"[red] $a_$.bin": street.points}) / "[red] $a_$.bin"
+
+
+def test_a_table_and_a_picture(msgrid, scan, expected):
+    status, out, _ = msgrid("detect", scan, "--picture", "a.png")
+    title, heading, *rows = out.splitlines()
+    assert status == 0 and title.startswith(f"[red] $a_$: {len(expected)} object")
+    assert heading.split()[-1] == "yaw°"
+    yaws = [float(row.split()[-1]) for row in rows]
+    np.testing.assert_allclose(yaws, np.degrees(expected.boxes[:, 8]), atol=0.06)
+    assert imread("a.png").shape[:2] == (1080, 1920)
+
+
+def test_json_is_all_that_is_printed(msgrid, scan, expected):
+    assert_same(json.loads(msgrid("detect", scan, "--json").out), expected)
+    found = json.loads(msgrid("detect", scan, "--json", "--min-score", "car=1").out)
+    assert "car" not in [detection["label"] for detection in found["detections"]]
+
+
+def test_every_driver_layout_gives_the_plain_layouts_boxes(msgrid, tmp_path, street, expected):
+    clouds = [cloud(street.points, layout) for layout in LAYOUTS]
+    invalid = np.resize([[np.nan], [np.inf], [0], [1e30]], (64 - len(street.points) % 32, 1))
+    organised = np.vstack([invalid.repeat(4, axis=1), street.points])
+    clouds.append(cloud(organised, "ouster", height=32, padding=3, order=">"))
+    bag = write_bag(tmp_path / "drivers", "mcap", [("/points", message) for message in clouds])
+    answers = lines(msgrid("detect", bag, "--json").out)
+    assert len(answers) == len(clouds)
+    for answer in answers:
+        assert_same(answer, expected)
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3", "ros1"])
+def test_no_frame_of_a_bag_is_lost(msgrid, tmp_path, street, expected, storage):
+    whole = cloud(street.points, "velodyne", stamp=7)
+    few = [cloud(street.points[:count], stamp=7) for count in (0, 1)]
+    clouds = [*few, replace(whole, data=whole.data[:-9]), whole]
+    bag = write_bag(tmp_path / "in", storage, [("/lidar", message) for message in clouds])
+    status, _, err = msgrid("detect", bag, "--jsonl", "a.jsonl", "--bag", "out")
+    assert status == 1 and "1 of 4 clouds got no answer" in err
+    empty, single, broken, good = lines(Path("a.jsonl").read_text())
+    assert empty["detections"] == single["detections"] == [] and empty["stamp_ns"] == 7
+    assert "detections" not in broken and "shorter than its header" in broken["error"]
+    assert_same(good, expected)
+
+    topics = read_bag(Path("out"))
+    assert [nanoseconds(message.header.stamp) for message in topics["/detections"]] == [7] * 3
+    boxes = read_detections(topics["/detections"][-1])[0]
+    np.testing.assert_allclose(boxes, expected.boxes, atol=1e-3)
+    np.testing.assert_array_equal(topics["/lidar"][-1].data, whole.data)
+    assert len(decode_cloud(topics["/road_points"][-1])) == expected.road.sum()
+    assert len(topics["/markers"][-1].markers) > len(expected)
+
+
+def test_kitti_results_and_pictures_for_every_frame(msgrid, tmp_path, street, expected):
+    root = recordings.object_folder(tmp_path / "kitti", [street.points, street.points[:0]])
+    assert msgrid("detect", root, "--kitti", "results", "--picture", "pictures").status == 0
+    assert sorted(path.name for path in Path("pictures").iterdir()) == ["000000.png", "000001.png"]
+    assert Path("results/000001.txt").read_text() == ""
+    camera = read_calibration(root / "training/calib/000000.txt")
+    boxes = to_boxes(read_results(Path("results/000000.txt")), camera)
+    assert len(boxes) >= camera.visible(expected.boxes).sum() > 0
+    flat = [0, 1, 2, 3, 4, 5, 8]
+    errors = np.abs(boxes[:, None, flat] - expected.boxes[:, flat]).max(axis=2)
+    assert errors.min(axis=1).max() < 1e-3
+
+
+def test_a_missing_calibration_is_named_only_where_it_matters(msgrid, tmp_path, street):
+    root = recordings.object_folder(tmp_path / "kitti", [street.points[:9]] * 2)
+    (root / "training/calib/000001.txt").unlink()
+    status, _, err = msgrid("detect", root, "--kitti", "results")
+    assert status == 1 and "calib/000001.txt" in err and not Path("results").exists()
+    assert msgrid("detect", root).status == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("nothing.bin", "nothing.bin: no such file"),
+        ("cut.bin --jsonl out", "cut.bin: truncated"),
+        ("cut.bin cut.bin --jsonl old.txt --overwrite", "none of the 2 clouds"),
+        ("old.txt", "neither a scan nor a bag"),
+        ("a.bin --jsonl old.txt", "old.txt exists"),
+        ("a.bin --jsonl a.bin --overwrite", "would replace a.bin"),
+        ("a.bin --jsonl out --bag out", "would replace out"),
+        ("a.bin --jsonl old.txt/out", "cannot write"),
+        ("a.bin --kitti out", "no calibration"),
+        ("a.bin a.bin --picture out.png", "need a folder"),
+        ("a.bin --topic /points", "not a bag"),
+        ("a.bin --min-score high", "--min-score 'high'"),
+        ("a.bin --min-score lorry=0.5 --bag out", "lorry"),
+        ("a.bin --weights old.txt --bag out", "old.txt"),
+    ],
+)
+def test_a_mistake_is_named_and_changes_nothing(msgrid, tmp_path, arguments, cause):
+    files = {"a.bin": bytes(32), "cut.bin": bytes(33), "old.txt": b"old"}
+    write_files(tmp_path, files)
+    status, out, err = msgrid("detect", *arguments.split())
+    assert (status, out) == (1, "") and cause in err
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == files

@@ -1,0 +1,53 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from recordings import cloud, write_bag, write_files
+
+
+def rows(out):
+    """Each finding's status and text, by name."""
+    found = re.findall(r"^  (ok|warn|FAIL) +(\S+) +(.*?) *$", out, re.MULTILINE)
+    return {name: (status, text) for status, name, text in found}
+
+
+def test_the_installation_alone(msgrid):
+    status, out, _ = msgrid("doctor", "--device", "cpu")
+    assert status == 0
+    assert rows(out)["engine"] == ("ok", "numba") and "car" in rows(out)["weights"][1]
+
+
+def test_a_bag_from_a_tilted_sensor_that_loses_clouds(msgrid, tmp_path, street, expected):
+    turn, points = Rotation.from_euler("y", 12, degrees=True), street.points.copy()
+    points[:, :3] = turn.apply(points[:, :3])
+    clouds = [cloud(points, "velodyne", stamp=n * 50_000_000, frame_id="") for n in (1, 2, 3, 6, 8)]
+    bag = write_bag(tmp_path / "a", "mcap", [("/[bold]points", message) for message in clouds])
+    status, out, _ = msgrid("doctor", bag)
+    found = rows(out)
+    assert status == 0 and "5 clouds on /[bold]points" in found["input"][1]
+    assert "22 bytes" in found["layout"][1] and "ring uint16 at 16" in found["layout"][1]
+    assert found["rate"] == ("ok", "20.0 Hz")
+    assert found["loss"][0] == "warn" and "3 of 8" in found["loss"][1]
+    assert found["frame"][0] == "warn" and "frame_id" in out.split("What to change")[1]
+    height, tilt = map(float, re.findall(r"\d+\.\d+", found["mounting"][1])[:2])
+    assert height == pytest.approx(expected.mounting.height, abs=0.1)
+    assert tilt == pytest.approx(12, abs=1.5)
+
+
+def test_millimetres_are_noticed(msgrid, tmp_path, street):
+    write_files(tmp_path, {"a.bin": street.points * np.float32([1000, 1000, 1000, 1])})
+    out = msgrid("doctor", "a.bin").out
+    assert rows(out)["range"][0] == rows(out)["mounting"][0] == "warn" and "Publish metres" in out
+
+
+def test_every_fault_is_reported_in_one_run(msgrid, tmp_path, street):
+    good = cloud(street.points[:9])
+    bag = write_bag(
+        tmp_path / "a", "mcap", [("/points", replace(good, width=10)), ("/points", good)]
+    )
+    status, out, _ = msgrid("doctor", bag, "--engine", "steam")
+    assert status == 1 and "unknown engine 'steam'" in out and "shorter than its header" in out
+    assert rows(out)["points"][0] == "warn"

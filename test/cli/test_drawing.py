@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+from msgrid_ros.boxes import corners, transform_boxes, transform_points
+from msgrid_ros.cli.drawing import draw
+from msgrid_ros.detections import Mounting
+from recordings import CAR, scatter
+
+POINTS, BOXES = scatter(2000), np.array([CAR])
+ROAD = POINTS[:, 2] < -1.6
+GENERATED = 0.8 * corners(BOXES)[0] + 0.2 * BOXES[0, :3]
+
+
+@pytest.fixture
+def picture(tmp_path):
+    def render(*arguments, **options):
+        draw(tmp_path / "a.png", *arguments, **options)
+        return imread(tmp_path / "a.png")[100:, :, :3]  # without the key
+
+    return render
+
+
+def test_generated_points_show_in_all_three_views(picture):
+    scene = (POINTS, BOXES, ["$a_$"], [0.9], ROAD)
+    changed = (picture(*scene, GENERATED) != picture(*scene)).any(axis=2)
+    assert changed[:, :1300].any() and changed[:500, 1320:].any() and changed[550:, 1320:].any()
+
+
+def test_an_inverted_cloud_and_a_road_cloud_are_drawn_the_same(picture):
+    upright = picture(POINTS, BOXES, ["car"], [0.9], ROAD)
+    flip = np.diag([1.0, -1, -1, 1])
+    points, boxes = transform_points(POINTS, flip), transform_boxes(BOXES, flip)
+    inverted = picture(points, boxes, ["car"], [0.9], points[ROAD], mounting=Mounting((0, 0, -1)))
+    assert np.abs(upright - inverted).mean() < 1e-5
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "points", [np.empty((0, 3)), np.array([[np.nan, 0, 0], [1e30, np.inf, 0]])]
+)
+def test_nothing_to_draw(picture, points):
+    assert picture(points, np.empty((0, 9)), [], []).shape == (980, 1920, 3)

@@ -1,0 +1,182 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+import recordings
+from msgrid_ros import MsgridError
+from msgrid_ros.boxes import contains
+from msgrid_ros.io.bag_types import bag_type, typestore
+from msgrid_ros.io.frames import Transform
+from msgrid_ros.io.messages import CLOUD, transforms_message
+from msgrid_ros.io.sources import open_source
+from recordings import CAR, cloud, scatter, write_bag, write_files
+
+SCANS = [scatter(500, seed) for seed in range(3)]
+STORAGES = ["mcap", "sqlite3", "ros1"]
+
+
+def transforms(source):
+    return [event for event in source.events() if isinstance(event, Transform)]
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_a_bag_gives_every_cloud_and_transform(tmp_path, storage):
+    pose = Transform(0, 7, "/base", "/os", (1, 2, 3), (0, 0, 0, 1), True)
+    entries = [("/tf_static", transforms_message(bag_type, [pose]))]
+    entries += [("/os/points", cloud(s, "ouster", stamp=9, frame_id="/os")) for s in SCANS]
+    entries += [("/road_points", cloud(SCANS[0]))]
+    source = open_source(write_bag(tmp_path / "a", storage, entries))
+    assert (source.count, source.topic, source.frame_id) == (3, "/os/points", "os")
+    first, *frames = source.events()
+    assert first == pose._replace(time=5 * 10**9, parent="base", child="os")
+    assert [(f.time, f.stamp) for f in frames] == [(n * 10**8, 9) for n in (51, 52, 53)]
+    for frame, scan in zip(source.frames(), SCANS, strict=True):
+        np.testing.assert_array_equal(frame.points()[:, :3], scan[:, :3])
+        assert typestore().deserialize_cdr(frame.cdr, CLOUD).header.frame_id == "os"
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+def test_a_truncated_bag_is_named(tmp_path, storage):
+    path = write_bag(tmp_path / "cut", storage, [("/points", cloud(scan)) for scan in SCANS])
+    file = path if path.is_file() else next(path.glob("cut.*"))
+    content = file.read_bytes()
+    for size in (0, 10, len(content) // 2, len(content) - 5000):
+        file.write_bytes(content[:size])
+        with pytest.raises(MsgridError, match=r"cut.*truncated"):
+            [frame.points() for frame in open_source(path).frames()]
+
+
+def test_a_bag_with_fewer_clouds_than_it_lists(tmp_path):
+    short = write_bag(tmp_path / "short/a", "mcap", [("/points", cloud(SCANS[0]))])
+    whole = write_bag(tmp_path / "a", "mcap", [("/points", cloud(scan)) for scan in SCANS])
+    shutil.copy(whole / "metadata.yaml", short)
+    with pytest.raises(MsgridError, match="1 of its 3 clouds"):
+        list(open_source(short).frames())
+
+
+@pytest.mark.parametrize("storage", STORAGES[:2])
+def test_a_bag_without_its_metadata(tmp_path, storage):
+    path = write_bag(tmp_path / "a", storage, [("/points", cloud(scan)) for scan in SCANS])
+    (path / "metadata.yaml").unlink()
+    with pytest.raises(MsgridError, match=r"no metadata\.yaml: name one of its files"):
+        open_source(path)
+    assert len(list(open_source(next(path.iterdir())).frames())) == 3
+
+
+def test_bad_clouds_do_not_end_a_bag(tmp_path):
+    clouds = [b"\0\1\0\0junk", replace(cloud(SCANS[0]), width=501), cloud(SCANS[0])]
+    source = open_source(write_bag(tmp_path / "a", "mcap", [("/points", c) for c in clouds]))
+    damaged, short, good = source.frames()
+    with pytest.raises(MsgridError, match="cloud 0: the message is truncated or damaged"):
+        damaged.points()
+    with pytest.raises(MsgridError, match=r"cloud 1: .* shorter"):
+        short.points()
+    assert len(good.points()) == 500 and source.frame_id == "lidar"
+
+
+def test_choosing_a_topic(tmp_path):
+    path = write_bag(tmp_path / "a", "mcap", [(t, cloud(SCANS[0])) for t in ("/left", "/right")])
+    for topic in (None, "/rear"):
+        with pytest.raises(MsgridError, match="--topic from /left, /right"):
+            open_source(path, topic)
+    assert open_source(path, "right").topic == "/right"
+    path = write_bag(tmp_path / "b", "mcap", [("/tf", transforms_message(bag_type, []))])
+    with pytest.raises(MsgridError, match=r"no PointCloud2 messages \(its topics: /tf\)"):
+        open_source(path)
+
+
+@pytest.mark.parametrize("layout", ["raw_drive", "tracking_folder", "object_folder"])
+def test_kitti_layouts_give_the_labelled_car(tmp_path, layout):
+    frames = list(open_source(getattr(recordings, layout)(tmp_path, SCANS)).frames())
+    assert [len(frame.truth().boxes) for frame in frames] == [0, 1, 0]
+    boxes, labels, track_ids = frames[1].truth()
+    np.testing.assert_allclose(boxes, [CAR], atol=1e-9)
+    assert list(labels) == ["car"]
+    assert list(track_ids or []) == ([] if layout == "object_folder" else ["0"])
+    np.testing.assert_array_equal(frames[2].points(), SCANS[2])
+
+
+@pytest.mark.parametrize("layout", ["raw_drive", "tracking_folder"])
+def test_kitti_poses(tmp_path, layout):
+    lidar, *poses = transforms(open_source(getattr(recordings, layout)(tmp_path, SCANS)))
+    assert (lidar.parent, lidar.child, lidar.static) == ("base_link", "velo_link", True)
+    np.testing.assert_allclose(lidar.translation, [0.8, -0.3, 1.73])
+    expected = [[0, 1.1132 * n, 0] for n in range(3)]  # 111.32 km to a degree of latitude
+    np.testing.assert_allclose([pose.translation for pose in poses], expected, atol=1e-3)
+    np.testing.assert_allclose(poses[2].rotation, [0, 0, 0.5**0.5, 0.5**0.5], atol=1e-9)
+
+
+@pytest.mark.parametrize("line", ["2011-09-26 13:08:24.103000001\r\n", "\r\n", ""])
+def test_a_drive_with_a_missing_scan_keeps_its_times(tmp_path, line):
+    drive = recordings.raw_drive(tmp_path, SCANS)
+    (drive / "velodyne_points/data/0000000001.bin").unlink()
+    stamps = drive / "velodyne_points/timestamps.txt"
+    first, _, last = stamps.read_text().splitlines(keepends=True)
+    stamps.write_bytes((first + line + last).encode())
+    stamps = [frame.stamp for frame in open_source(drive).frames()]
+    assert stamps == [1_317_042_504_000_000_001, 1_317_042_504_206_000_001]
+
+
+@pytest.mark.parametrize(
+    "name", ["velodyne_points/timestamps.txt", "oxts/data/0000000001.txt", "tracklet_labels.xml"]
+)
+def test_a_truncated_part_of_a_drive_is_named(tmp_path, name):
+    drive = recordings.raw_drive(tmp_path, SCANS)
+    (drive / name).write_bytes((drive / name).read_bytes()[:-25])
+    with pytest.raises(MsgridError, match=name):
+        [event.truth() for event in open_source(drive).events() if hasattr(event, "truth")]
+
+
+def test_a_drive_without_calibration_has_no_poses_and_says_so(tmp_path, caplog):
+    drive = recordings.raw_drive(tmp_path, SCANS)
+    (tmp_path / "calib_imu_to_velo.txt").unlink()
+    assert [pose.static for pose in transforms(open_source(drive))] == [True]
+    assert "calib_imu_to_velo.txt is missing" in caplog.text
+
+
+def test_splits_and_sequences(tmp_path):
+    objects = recordings.object_folder(tmp_path / "objects", SCANS)
+    assert [frame.name for frame in open_source(objects, split="val").frames()] == ["000001"]
+    (objects / "training/velodyne/000001.bin").unlink()
+    with pytest.raises(MsgridError, match="lacks 1 of the 1 scans of val, starting with 000001"):
+        open_source(objects, split="val")
+    recordings.tracking_folder(tmp_path, SCANS)
+    recordings.tracking_folder(tmp_path, SCANS[:2], "0012")
+    with pytest.raises(MsgridError, match="--split: 0003, 0012"):
+        open_source(tmp_path)
+    assert open_source(tmp_path, split="12").count == 2
+    assert open_source(tmp_path / "training/velodyne/0003").count == 3
+
+
+def test_a_folder_is_read_in_natural_order_at_the_given_rate(tmp_path):
+    names = ["1.25", "1.5", "9", "10"]
+    write_files(
+        tmp_path, {f"{name}.bin": SCANS[0] for name in names} | {"._9.bin": "", "a.txt": ""}
+    )
+    source = open_source(tmp_path, rate=20)
+    assert [frame.name for frame in source.frames()] == names
+    assert np.diff([frame.time for frame in source.frames()]).tolist() == [50_000_000] * 3
+
+
+def test_files_of_one_name_stay_apart(tmp_path):
+    write_files(tmp_path, {"a/scan.bin": SCANS[0], "b/scan.bin": SCANS[1]})
+    source = open_source([tmp_path / "a/scan.bin", tmp_path / "b/scan.bin"])
+    assert len({frame.name for frame in source.frames()}) == 2
+
+
+def test_a_real_drives_poses_and_labels_fit_its_scans(data):
+    source = open_source(data / "raw")
+    lidar, *poses = transforms(source)
+    frames, walls = list(source.frames()), []
+    for n in (0, 10):  # 11 m apart
+        points = frames[n].points()[:, :3]
+        points = points[(points[:, 2] > -1) & (np.abs(points[:, 0] + n - 5) < 10)].astype(float)
+        for step in (lidar, poses[n]):
+            points = Rotation.from_quat(step.rotation).apply(points) + step.translation
+        walls.append(points)
+    assert np.median(KDTree(walls[0]).query(walls[1][::20])[0]) < 0.2
+    assert np.median(contains(frames[20].truth().boxes, frames[20].points()).sum(axis=1)) > 40
