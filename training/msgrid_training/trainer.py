@@ -1,0 +1,176 @@
+"""The training loop."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import torch
+from lightning_fabric import Fabric
+
+from msgrid_ros import __version__
+from msgrid_ros.detector import Detector
+from msgrid_ros.io.kitti_layout import Frame
+from msgrid_ros.model.network import Network
+from msgrid_ros.model.weights import serialise
+from msgrid_training import machine
+from msgrid_training.checkpoints import WEIGHTS, Checkpoint, Progress, RunFolder
+from msgrid_training.data.batch import Batch
+from msgrid_training.data.dataset import Scenes
+from msgrid_training.fine_tuning import inherit
+from msgrid_training.monitor import Monitor
+from msgrid_training.objective import Objective
+from msgrid_training.optimiser import Optimiser
+from msgrid_training.settings import RunSettings, Settings
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `train` takes beside its settings. Only the first two bear on the result."""
+
+    initial: Network | None = None
+    """To fine-tune."""
+    sources: Mapping[str, Any] = field(default_factory=dict)
+    """Names the data and the initial weights, for the weights' metadata and the check on resuming."""
+    validation: Sequence[Frame] = ()
+    validations: int = 4
+    """How many times to validate, evenly through the run."""
+    checkpoint_s: float = 60.0
+    stop_at: float = math.inf
+    """The `time.monotonic()` at which to leave the run, with a checkpoint."""
+    workers: int | None = None
+
+
+def run_folder(out: Path, settings: Settings, options: Options, fabric: Fabric) -> RunFolder:
+    settled = asdict(machine.settle(settings, fabric.device))
+    return RunFolder(out, {**settled, **options.sources, "processes": fabric.world_size})
+
+
+def train(
+    scenes: Scenes,
+    settings: Settings,
+    out: Path,
+    options: Options = Options(),  # noqa: B008  (frozen)
+    fabric: Fabric | None = None,
+) -> Path:
+    """Train in the folder `out`, from its checkpoint if it has one. Returns the newest weights."""
+    fabric = fabric or machine.connect()
+    folder = run_folder(out, settings, options, fabric)
+    with folder.claim() if fabric.is_global_zero else nullcontext():
+        learner = Learner(machine.settle(settings, fabric.device), fabric, options.initial)
+        if checkpoint := fabric.broadcast(folder.read() if fabric.is_global_zero else None):
+            learner.optimiser.load(checkpoint.state)
+        now = checkpoint.progress if checkpoint else Progress()
+        if now.done < 1:
+            now = _loop(learner, scenes, folder, now, options)
+        if fabric.is_global_zero and now.done >= 1 and not (out / WEIGHTS).exists():
+            _write_weights(learner, folder, now)
+    fabric.barrier()
+    return out / (WEIGHTS if now.done >= 1 else "latest.safetensors")
+
+
+class Learner:
+    """A network in training. A step depends on nothing but the state, its batch and its number."""
+
+    def __init__(self, settings: Settings, fabric: Fabric, initial: Network | None) -> None:
+        self.settings, self.fabric, run = settings, fabric, settings.run
+        torch.manual_seed(run.seed)  # so that every process starts from the same weights
+        network = Network(settings.model)
+        if initial:
+            inherit(network, initial)
+        self.objective = Objective(network, settings.loss).to(fabric.device).train()
+        self.dtype = getattr(torch, run.precision)
+        self.optimiser = Optimiser(
+            network, settings.optimiser, run.average, scale_loss=self.dtype == torch.float16
+        )
+
+    def step(self, batch: Batch, now: Progress) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
+        """Learn from one batch. Returns its losses and the gradient's norm."""
+        fabric, entropy = self.fabric, (self.settings.run.seed, now.steps, self.fabric.global_rank)
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if fabric.device.type == "cuda":
+            torch.cuda.default_generators[fabric.device.index].manual_seed(seed)
+        mixed = self.dtype != torch.float32
+        with torch.autocast(fabric.device.type, self.dtype) if mixed else nullcontext():
+            losses = self.objective(batch)
+        total = torch.stack([loss.float() for loss in losses.values()]).sum()
+        share = fabric.strategy.all_reduce
+        return losses, self.optimiser.step(total, now.steps + 1, now.done, share)
+
+    def averaged(self) -> Network:
+        """A new network on the CPU, with the average of the weights."""
+        network = Network(self.settings.model)
+        network.load_state_dict(network.state_dict() | self.optimiser.averaged())
+        return network.eval()
+
+
+def _loop(
+    learner: Learner, scenes: Scenes, folder: RunFolder, now: Progress, options: Options
+) -> Progress:
+    fabric, run, leads = learner.fabric, learner.settings.run, learner.fabric.is_global_zero
+    assert run.batch
+    scenes_a_step = run.batch * fabric.world_size
+    stream = machine.batches(scenes, run.batch, now.steps, fabric, options.workers)
+    saved, clock = monotonic(), None
+    with closing(stream), Monitor(folder.path if leads else None, now, scenes_a_step) as monitor:
+        if now.steps:
+            monitor.say(f"resuming after step {now.steps}, {now.done:.0%} of the run")
+        for batch in stream:
+            losses, norm = learner.step(batch, now)
+            # The clock leaves out the first step, which compiles kernels, and validation.
+            tick = monotonic()
+            elapsed, stop = fabric.broadcast((tick - (clock or tick), tick >= options.stop_at))
+            before, clock = now, tick
+            now = _advance(now, elapsed, run, scenes.epoch / scenes_a_step)
+            monitor.record(now, losses, norm, learner.settings.optimiser.at(before.done)[0])
+
+            stop |= now.done >= 1
+            validate = int(now.done * options.validations) > int(before.done * options.validations)
+            if leads and (stop or tick - saved >= options.checkpoint_s):
+                folder.write(Checkpoint(now, learner.optimiser.state))
+                _write_weights(learner, folder, now)
+                saved = monotonic()
+            if leads and validate and options.validation:
+                _validate(learner, options.validation, monitor, now.steps)
+                clock = monotonic()
+            if stop:
+                break
+    return now
+
+
+def _advance(now: Progress, seconds: float, run: RunSettings, steps_an_epoch: float) -> Progress:
+    steps, seconds = now.steps + 1, now.seconds + seconds
+    if run.minutes:
+        return Progress(steps, seconds, min(seconds / (60 * run.minutes), 1.0))
+    return Progress(steps, seconds, steps / (run.steps or math.ceil(run.epochs * steps_an_epoch)))
+
+
+def _write_weights(learner: Learner, folder: RunFolder, now: Progress) -> None:
+    device = learner.fabric.device
+    training = {key: value for key, value in folder.recipe.items() if key != "model"} | {
+        **now._asdict(),
+        "scenes": now.steps * folder.recipe["run"]["batch"] * learner.fabric.world_size,
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+        "versions": {"msgrid_ros": __version__, "torch": str(torch.__version__)},
+    }
+    folder.write_weights(serialise(learner.averaged(), training), final=now.done >= 1)
+
+
+def _validate(learner: Learner, frames: Sequence[Frame], monitor: Monitor, step: int) -> None:
+    """Score a copy of the network. Nothing of it returns to the run."""
+    from msgrid_training.evaluation import LOW_SCORE, evaluate
+
+    detector = Detector(learner.averaged(), str(learner.fabric.device), min_score=LOW_SCORE)
+    scores = evaluate(detector, frames).summary()
+    monitor.plot({f"validation/{name}": value for name, value in scores.items()}, step)
+    shown = [
+        f"{name.split('/')[1]} {value:.1f}"
+        for name, value in scores.items()
+        if name.startswith("3d/") and name.endswith(("/moderate", "/all"))
+    ]
+    monitor.say(f"step {step}, validation 3D AP: {', '.join(shown)}")
