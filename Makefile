@@ -24,7 +24,7 @@ help:  ## List these targets
 setup: $(READY)  ## Build .venv
 
 demo: $(READY)  ## Replay a synthetic street, or INPUT=path, to the real node
-	@$(BIN)/python -m msgrid_ros.ros.demo $${INPUT:+"$$INPUT"}
+	@$(BIN)/python -m msgrid_ros.cli.demo $${INPUT:+"$$INPUT"}
 
 lint: $(READY)  ## Check style and types
 	$(BIN)/ruff check .

@@ -32,7 +32,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/launch", files("launch/*.launch.py")),
-        (f"share/{NAME}/config", files("config/*")),
+        (f"share/{NAME}/config", [*files("config/*"), f"{NAME}/ros/fastdds.xml"]),
         (f"lib/{NAME}", ["resource/detector_node"]),
     ],
     entry_points={"console_scripts": ["msgrid = msgrid_ros.cli.start:start"]},

@@ -41,5 +41,4 @@ def replay(
     from msgrid_ros.ros.session import ros_session
 
     with ros_session(ctx.args) as session:
-        player = Player(session, session.node("replay"), to, clock)
-        player.run(source, speed, loop, wait)
+        Player(session, to, clock).run(source, speed, loop, wait)

@@ -4,15 +4,15 @@ import os
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 
-from msgrid_ros.io.messages import DETECTIONS, installed_type, nanoseconds
+from msgrid_ros.io.messages import DETECTIONS, installed_type
+from msgrid_ros.ros.health import OUTCOMES
 
 NODE_COMMAND = (sys.executable, "-m", "msgrid_ros", "node")
 STOP_PATIENCE_S = 30.0
@@ -45,24 +45,22 @@ def running(*command: str, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
 
 
 class Listener:
-    """Keeps a detector's newest answer, when each one came, and its newest diagnostics."""
+    """Hands on the answers of the detector in a node's namespace, and keeps its last status."""
 
-    def __init__(self, node: Node) -> None:
-        self.answer: Any = None
-        self.arrivals: dict[int, float] = {}
-        """Monotonic seconds, by stamp."""
+    def __init__(self, node: Node, on_answer: Callable[[Any], None]) -> None:
         self.status: Any = None
         self._detector = f"{node.get_namespace().rstrip('/')}/detector"
-        node.create_subscription(installed_type(DETECTIONS), "detections", self._on_answer, 100)
+        node.create_subscription(installed_type(DETECTIONS), "detections", on_answer, 100)
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 100)
 
     @property
     def values(self) -> dict[str, str]:
         return {pair.key: pair.value for pair in self.status.values} if self.status else {}
 
-    def _on_answer(self, answer: Any) -> None:
-        self.arrivals[nanoseconds(answer.header.stamp)] = time.monotonic()
-        self.answer = answer
+    @property
+    def accounted(self) -> int:
+        """How many clouds the detector is done with, in one way or another."""
+        return sum(int(self.values.get(outcome, 0)) for outcome in OUTCOMES)
 
     def _on_diagnostics(self, report: DiagnosticArray) -> None:
         self.status = next((s for s in report.status if s.name == self._detector), self.status)

@@ -1,7 +1,9 @@
 """A recording, published at its own rate."""
 
+import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from rclpy.duration import Duration
 from rclpy.node import Node
@@ -24,12 +26,27 @@ LINGER_S = 3.0
 """How long the end waits for subscribers to confirm the last cloud."""
 
 
+def _node_for_large_clouds(session: Session) -> Node:
+    """A node whose Fast DDS can send a scan at once, unless the user has a profile of their own.
+
+    It must be the process's first node, since that is when the profile is read.
+    """
+    names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+    if any(map(os.getenv, names)) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml")):
+        return session.node("replay")
+    os.environ.update(dict.fromkeys(names, str(Path(__file__).with_name("fastdds.xml"))))
+    try:
+        return session.node("replay")
+    finally:
+        for name in names:
+            del os.environ[name]
+
+
 class Player:
     """Publishes clouds reliably, transforms on /tf and /tf_static, and if asked /clock."""
 
-    def __init__(
-        self, session: Session, node: Node, topic: str = "points", clock: bool = False
-    ) -> None:
+    def __init__(self, session: Session, topic: str = "points", clock: bool = False) -> None:
+        self.node = node = _node_for_large_clouds(session)
         self._session, self._log = session, node.get_logger()
         self.clouds = with_overrides(node.create_publisher, PointCloud2, topic, 10)
         self._moving = node.create_publisher(TFMessage, "/tf", 100)
