@@ -1,0 +1,40 @@
+"""The papers' field of view, and the reflectance that they read in it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from msgrid_ros.errors import MsgridError
+from msgrid_ros.model.values import Cloud
+
+SENSOR_HEIGHT_M = 1.73
+"""KITTI's. The papers count z from the sensor, and we count it from the road."""
+
+
+@dataclass(frozen=True)
+class Field:
+    """A box in x, y and height above the road."""
+
+    low_m: tuple[float, float, float] = (0.0, -40.0, -1.27)
+    high_m: tuple[float, float, float] = (70.4, 40.0, 2.73)
+
+    def __post_init__(self) -> None:
+        if not all(low < high for low, high in zip(self.low_m, self.high_m, strict=True)):
+            raise MsgridError(f"setting field.low_m must lie below field.high_m: {self}")
+
+    def crop(self, cloud: Cloud) -> Cloud:
+        """The points inside, with each scene's intensities scaled so that the highest is 1."""
+        flat = flattened(cloud)
+        low, high = flat.new_tensor(self.low_m), flat.new_tensor(self.high_m)
+        inside = ((flat >= low) & (flat < high)).all(dim=1)
+        points, scene = cloud.points[inside], cloud.scene[inside]
+        brightest = points.new_full((cloud.scenes,), 1e-12)
+        brightest.scatter_reduce_(0, scene, points[:, 6].abs(), "amax")
+        points[:, 6] /= brightest[scene]
+        return Cloud(points, scene, cloud.scenes)
+
+
+def flattened(cloud: Cloud) -> Tensor:
+    """(N, 3) x, y and height above the road, which is z when road segmentation is off."""
+    return torch.cat([cloud.positions[:, :2], cloud.heights[:, None]], dim=1)
