@@ -1,6 +1,7 @@
 """Sparse convolution layers, and the sets of voxels that they run on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -8,6 +9,14 @@ from torch import Tensor, nn
 
 from msgrid_ros import ops
 from msgrid_ros.ops.keys import DEAD, Triple, snap, window
+
+
+class _Mutual(ops.Neighbours):
+    """A centred window on one set of cells: each is its neighbour's at the opposite offset."""
+
+    @cached_property
+    def transposed(self) -> Tensor:
+        return self.table.flip(0)
 
 
 @dataclass(frozen=True)
@@ -22,7 +31,8 @@ class Voxels:
 
     def neighbours(self, size: Triple) -> ops.Neighbours:
         """For a submanifold convolution, whose window has odd sides."""
-        return self.seen_from(self, size, (-(size[0] // 2), -(size[1] // 2), -(size[2] // 2)))
+        first = -(size[0] // 2), -(size[1] // 2), -(size[2] // 2)
+        return _Mutual(self.seen_from(self, size, first).table, len(self.keys))
 
     def seen_from(
         self, outputs: "Voxels", size: Triple, first: Triple = (0, 0, 0)

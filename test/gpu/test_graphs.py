@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 import torch
 
-from msgrid_ros import graphs, selfcheck
+from msgrid_ros import graphs, ops, selfcheck
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.network import Network
 from msgrid_ros.model.settings import ModelSettings
+from msgrid_ros.model.sparse import Voxels
 from msgrid_ros.runner import Runner
+from ops import cases
 
 pytest.importorskip("triton")
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
@@ -150,3 +152,11 @@ def test_the_cloud_after_one_too_large_for_memory_works(network):
         assert_same(runner(SCENE, 0.0), before)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0, DEVICE)
+
+
+def test_a_submanifold_table_is_its_own_mirror_image():
+    torch.manual_seed(0)
+    keys = cases.random_keys(900).unique()
+    for window in (3, 3, 3), (3, 3, 1):
+        mutual = Voxels(keys, torch.empty(len(keys), 0)).neighbours(window)
+        assert torch.equal(mutual.transposed, ops.Neighbours(mutual.table, len(keys)).transposed)

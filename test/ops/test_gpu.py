@@ -144,3 +144,11 @@ def test_full_sizes_match_and_repeat_exactly(case):
     actual = kernel(*arguments)
     torch.testing.assert_close(actual, getattr(plain, name)(*arguments), rtol=1e-4, atol=1e-4)
     torch.testing.assert_close(kernel(*arguments), actual, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["merge", "overlap"])
+def test_gradients_are_never_dropped(name):
+    operation, arguments = cases.build(name)
+    first, second = moved(arguments)
+    out = getattr(gpu, operation)(first, second.requires_grad_())
+    assert (out[1] if name == "merge" else out).requires_grad

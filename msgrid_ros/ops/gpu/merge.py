@@ -10,6 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from msgrid_ros.ops import keys as voxel_keys
+from msgrid_ros.ops import plain
 from msgrid_ros.ops.engine import live_rows
 from msgrid_ros.ops.gpu.launch import blocks, launch
 from msgrid_ros.ops.gpu.lookup import DEAD, count_below
@@ -20,6 +21,8 @@ CHANNELS = 4
 
 def merge(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """`plain.merge`. Under static shapes, padding follows: DEAD keys, zero means, zero counts."""
+    if torch.is_grad_enabled() and values.requires_grad:
+        return plain.merge(keys, values)
     size, width = values.shape
     ordered, order = keys.sort(stable=True)
     grid = blocks(size, ROWS), max(blocks(width, CHANNELS), 1)

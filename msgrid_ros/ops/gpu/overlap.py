@@ -1,16 +1,20 @@
 """The areas that rotated footprints share, by the edge integral of `plain.footprint_overlap`."""
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from msgrid_ros.ops import plain
 from msgrid_ros.ops.gpu.launch import blocks, launch
 
 SIDE = 16
 
 
 def footprint_overlap(a: Tensor, b: Tensor) -> Tensor:
-    """`plain.footprint_overlap`."""
+    """`plain.footprint_overlap`, which itself runs if gradients or broadcasting are wanted."""
+    if len(a) != len(b) or (torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)):
+        return plain.footprint_overlap(a, b)
     (scenes, rows, _), columns = a.shape, b.shape[1]
     out = a.new_empty(scenes, rows, columns)
     grid = (scenes * blocks(rows, SIDE) * blocks(columns, SIDE),)

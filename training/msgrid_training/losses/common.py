@@ -1,6 +1,5 @@
 """Matching and loss terms that several parts share."""
 
-from collections.abc import Callable
 from functools import singledispatch
 from typing import Any
 
@@ -28,11 +27,9 @@ def head_losses(raw: Any, second: SecondStage, match: Any) -> Losses:
     raise NotImplementedError(type(raw))
 
 
-def volume_iou(
-    a: Tensor, b: Tensor, overlap: Callable[[Tensor, Tensor], Tensor] = ops.footprint_overlap
-) -> Tensor:
+def volume_iou(a: Tensor, b: Tensor) -> Tensor:
     """(B, M, N) 3D IoU of (B, M, 9) and (B, N, 9) boxes, taken as upright."""
-    area, a, b = overlap(a, b), a[:, :, None], b[:, None]
+    area, a, b = ops.footprint_overlap(a, b), a[:, :, None], b[:, None]
     top = torch.minimum(a[..., 2] + a[..., 5] / 2, b[..., 2] + b[..., 5] / 2)
     bottom = torch.maximum(a[..., 2] - a[..., 5] / 2, b[..., 2] - b[..., 5] / 2)
     shared = area * (top - bottom).clamp(min=0)
@@ -42,7 +39,7 @@ def volume_iou(
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     """(M,) 3D IoU of (M, 9) boxes, pair by pair, with gradients."""
-    return volume_iou(a[:, None], b[:, None], ops.plain.footprint_overlap).flatten()
+    return volume_iou(a[:, None], b[:, None]).flatten()
 
 
 def box_error(boxes: Tensor, targets: Tensor) -> Tensor:
