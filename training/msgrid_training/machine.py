@@ -4,7 +4,7 @@ import itertools
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 
 import torch
@@ -74,7 +74,7 @@ def scene_numbers(step: int, batch: int, rank: int, processes: int) -> range:
 
 def batches(
     scenes: Scenes, size: int, first_step: int, fabric: Fabric, workers: int | None
-) -> Iterator[Batch]:
+) -> Generator[Batch, None, None]:
     """This process's endless batches, on its device. By default a GPU is fed by all spare cores."""
     gpu = fabric.device.type == "cuda"
     if workers is None:

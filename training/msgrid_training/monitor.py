@@ -22,9 +22,12 @@ _NORM = "gradient_norm"
 class Monitor(ExitStack):
     """Losses stay on the device until a window of steps is full. Without a folder it is silent."""
 
-    def __init__(self, folder: Path | None, start: Progress, scenes_a_step: int) -> None:
+    def __init__(
+        self, folder: Path | None, start: Progress, scenes_a_step: int, label: str
+    ) -> None:
         super().__init__()
         self._scenes_a_step, self._since, self._printed = scenes_a_step, start, -_LINE_PERIOD_S
+        self._label = label
         self._window: list[Mapping[str, Tensor]] = []
         self._screen = Console(stderr=True, quiet=not folder, markup=False, highlight=False)
         self._bar = bars.Progress(
@@ -44,7 +47,7 @@ class Monitor(ExitStack):
         )
 
     def say(self, text: str) -> None:
-        self._screen.print(text, soft_wrap=True, emoji=False)
+        self._screen.print(self._label + text, soft_wrap=True, emoji=False)
 
     def plot(self, values: Mapping[str, float], step: int) -> None:
         if self._curves:

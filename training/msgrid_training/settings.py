@@ -85,7 +85,7 @@ def read_override(text: str) -> Layer:
 
 
 def merge(*layers: Layer) -> Layer:
-    """Later layers win. A section that changes its `kind` starts again from that kind's defaults."""
+    """Later layers win. A section that changes its `kind` starts from that kind's defaults."""
     merged: dict[str, Any] = {}
     for layer in layers:
         if "kind" in layer and merged.get("kind", layer["kind"]) != layer["kind"]:

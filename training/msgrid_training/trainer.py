@@ -18,7 +18,7 @@ from msgrid_ros.io.kitti_layout import Frame
 from msgrid_ros.model.network import Network
 from msgrid_ros.model.weights import serialise
 from msgrid_training import machine
-from msgrid_training.checkpoints import WEIGHTS, Checkpoint, Progress, RunFolder
+from msgrid_training.checkpoints import LATEST, WEIGHTS, Checkpoint, Progress, RunFolder
 from msgrid_training.data.batch import Batch
 from msgrid_training.data.dataset import Scenes
 from msgrid_training.fine_tuning import inherit
@@ -35,7 +35,7 @@ class Options:
     initial: Network | None = None
     """To fine-tune."""
     sources: Mapping[str, Any] = field(default_factory=dict)
-    """Names the data and the initial weights, for the weights' metadata and the check on resuming."""
+    """Names the data and the initial weights, for the metadata and the check on resuming."""
     validation: Sequence[Frame] = ()
     validations: int = 4
     """How many times to validate, evenly through the run."""
@@ -43,6 +43,8 @@ class Options:
     stop_at: float = math.inf
     """The `time.monotonic()` at which to leave the run, with a checkpoint."""
     workers: int | None = None
+    label: str = ""
+    """Begins each printed line, to tell apart runs that share a log."""
 
 
 def run_folder(out: Path, settings: Settings, options: Options, fabric: Fabric) -> RunFolder:
@@ -54,7 +56,7 @@ def train(
     scenes: Scenes,
     settings: Settings,
     out: Path,
-    options: Options = Options(),  # noqa: B008  (frozen)
+    options: Options = Options(),
     fabric: Fabric | None = None,
 ) -> Path:
     """Train in the folder `out`, from its checkpoint if it has one. Returns the newest weights."""
@@ -70,7 +72,7 @@ def train(
         if fabric.is_global_zero and now.done >= 1 and not (out / WEIGHTS).exists():
             _write_weights(learner, folder, now)
     fabric.barrier()
-    return out / (WEIGHTS if now.done >= 1 else "latest.safetensors")
+    return out / (WEIGHTS if now.done >= 1 else LATEST)
 
 
 class Learner:
@@ -117,7 +119,8 @@ def _loop(
     scenes_a_step = run.batch * fabric.world_size
     stream = machine.batches(scenes, run.batch, now.steps, fabric, options.workers)
     saved, clock = monotonic(), None
-    with closing(stream), Monitor(folder.path if leads else None, now, scenes_a_step) as monitor:
+    monitor = Monitor(folder.path if leads else None, now, scenes_a_step, options.label)
+    with closing(stream), monitor:
         if now.steps:
             monitor.say(f"resuming after step {now.steps}, {now.done:.0%} of the run")
         for batch in stream:
