@@ -3,7 +3,7 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from setuptools import find_packages, setup
+from setuptools import find_namespace_packages, setup
 
 NAME = "msgrid_ros"
 SOURCE = (
@@ -25,20 +25,23 @@ setup(
     maintainer_email=MANIFEST.find("maintainer").get("email"),
     license=MANIFEST.findtext("license"),
     python_requires=">=3.10",
-    packages=find_packages(SOURCE, include=[f"{NAME}*"]) + find_packages(SOURCE / "training"),
+    packages=[
+        *find_namespace_packages(SOURCE, include=[NAME, f"{NAME}.*"]),
+        *find_namespace_packages(SOURCE / "training", include=["msgrid_training*"]),
+    ],
     package_dir={"msgrid_training": "training/msgrid_training"},
     package_data={"": ["*.safetensors", "*.yaml", "*.xml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/launch", files("launch/*.launch.py")),
-        (f"share/{NAME}/config", [*files("config/*"), f"{NAME}/ros/fastdds.xml"]),
+        (f"share/{NAME}/config", files("config/*")),
         (f"lib/{NAME}", ["resource/detector_node"]),
     ],
     entry_points={"console_scripts": ["msgrid = msgrid_ros.cli.start:start"]},
     install_requires=(SOURCE / "requirements.txt").read_text().splitlines(),
     extras_require={
-        "train": ["lightning>=2.4", "pydantic>=2", "pyyaml>=6", "tensorboard>=2.16"],
+        "train": ["pytorch-lightning>=2.4", "pyyaml>=6", "tensorboard>=2.16", "threadpoolctl>=3"],
         "spconv": ["spconv>=2.3.8"],
         **{f"spconv-{build}": [f"spconv-{build}"] for build in SPCONV_BUILDS},
     },

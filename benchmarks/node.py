@@ -45,7 +45,7 @@ def measure(scans: list[np.ndarray], device: str = "cpu", count: int = 100) -> N
     detector_ms = _time_detector(clouds, device)  # first, since it also fills the cache
     stamps = [(i + 1) * NS_PER_S // RATE_HZ for i in range(count)]
     frames = [Frame("", t, t, "lidar", c.view) for t, c in zip(stamps, clouds, strict=True)]
-    source = Source(Path(), "scans", count, RATE_HZ, "lidar", lambda: iter(frames))
+    source = Source(Path(), "scans", count, RATE_HZ, "lidar", lambda _: iter(frames))
     received: dict[int, float] = {}
 
     def on_answer(answer: Any) -> None:

@@ -35,7 +35,7 @@ def synthetic_street() -> Source:
         stamp = NS_PER_S + i * NS_PER_S // STREET_RATE_HZ
         frames.append(Frame(str(i), stamp, stamp, "lidar", points.view))
     kind = "synthetic street"
-    return Source(Path(kind), kind, STREET_SCANS, STREET_RATE_HZ, "lidar", lambda: iter(frames))
+    return Source(Path(kind), kind, STREET_SCANS, STREET_RATE_HZ, "lidar", lambda _: iter(frames))
 
 
 class Demo:

@@ -69,8 +69,11 @@ class Inbox:
             self._node.destroy_subscription(subscription)
 
     def _subscribe(self, reliability: ReliabilityPolicy, **options: Any) -> Any:
+        def lost(event: Any) -> None:
+            self._on_lost(event.total_count_change)
+
         events = SubscriptionEventCallbacks(
-            message_lost=lambda event: self._on_lost(event.total_count_change),
+            message_lost=lost,
             use_default_callbacks=False,  # they warn of the mismatch that `_match` mends
         )
         callback = partial(self._receive, reliability == ReliabilityPolicy.RELIABLE)

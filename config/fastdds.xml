@@ -1,0 +1,1 @@
+../msgrid_ros/ros/fastdds.xml
