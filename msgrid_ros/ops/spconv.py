@@ -58,7 +58,7 @@ def convolve(
         ops = library(features.device.type)
         dtype = torch.half if features.dtype == torch.half and features.is_cuda else torch.float32
         filters = weight.detach().permute(2, 0, 1).to(dtype).contiguous()
-        with torch.cuda.device(features.device) if features.is_cuda else _one_thread():
+        with torch.cuda.device(features.device) if features.is_cuda else one_thread():
             out = ops.indice_conv(features.detach().to(dtype), filters, pairs, counts, len(table.T))
         out = out.to(features.dtype)
     else:
@@ -80,7 +80,7 @@ def _rule_book(table: Tensor) -> tuple[Tensor, Tensor, bool]:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """The CPU wheel's scatter shares two pointers between its threads, and so adds to wrong rows.
 
     It binds either to PyTorch's OpenMP runtime or to the copy that it bundles. Both are held back.
