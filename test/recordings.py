@@ -61,7 +61,7 @@ def scatter(count, seed=0):
     return np.random.default_rng(seed).uniform(low, high, (count, 4)).astype(np.float32)
 
 
-def write_bag(path, storage, messages):
+def write_bag(path, storage, messages, compression=None):
     """Write (topic, message or cloud bytes) pairs, 0.1 s apart, with rosbags alone."""
     store = typestore()
     if storage == "ros1":
@@ -72,6 +72,10 @@ def write_bag(path, storage, messages):
     else:
         plugin = rosbag2.StoragePlugin[storage.upper()]
         writer = rosbag2.Writer(path, version=9, storage_plugin=plugin)
+        if compression:
+            writer.set_compression(
+                rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD
+            )
     with writer:
         connections = {}
         for i, (topic, message) in enumerate(messages):

@@ -44,7 +44,7 @@ def detect(
 ) -> None:
     """Find objects in scans or a bag. Print a table, or write JSON, a bag, results or pictures."""
     from msgrid_ros.cli import writers
-    from msgrid_ros.cli.terminal import check_apart, say
+    from msgrid_ros.cli.terminal import check_apart, say, starting_up
     from msgrid_ros.io.sources import open_source
 
     outputs = [path for path in (jsonl, bag, kitti, picture) if path]
@@ -66,9 +66,10 @@ def detect(
         if picture:
             sinks.append(stack.enter_context(writers.pictures(picture, overwrite, source)))
 
-        from msgrid_ros import Detector  # last, so that a mistake is reported without waiting
+        with starting_up():
+            from msgrid_ros import Detector  # last, so that a mistake is reported without waiting
 
-        detector = Detector(weights, device, engine, scores, up=up, ego_box=ego_box)
+            detector = Detector(weights, device, engine, scores, up=up, ego_box=ego_box)
         failed = _run(detector, source, sinks)
     for path in outputs:
         say(f"Wrote {path}")

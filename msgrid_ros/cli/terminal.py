@@ -1,5 +1,6 @@
-"""What the commands share on the terminal, and their guard on output paths."""
+"""What the commands share: messages, progress, a quick start, and a guard on output paths."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -46,6 +47,17 @@ def progress(verb: str, total: int) -> Iterator[Callable[[], None]]:
 
     with nullcontext() if bar.disable else bar:
         yield advance
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """Keep the garbage collector off what is loaded here: torch alone is many lasting objects."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def check_apart(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:

@@ -61,8 +61,11 @@ def _reading(path: Path) -> Iterator[Any]:
     except OSError as error:
         raise MsgridError(f"{path}: cannot read the bag: {error.strerror or error}") from None
     except Exception as error:  # damage surfaces from SQLite, zstd, lz4, struct or an assertion
-        cause = str(error) or type(error).__name__
-        raise MsgridError(f"{path}: the bag is truncated or damaged: {cause}") from None
+        cause = str(error).rstrip(".") or type(error).__name__
+        tool = "`rosbag reindex`" if ros1 else "`mcap recover` or `ros2 bag reindex`"
+        raise MsgridError(
+            f"{path}: the bag is truncated or damaged ({cause}); {tool} may save part of it"
+        ) from None
 
 
 def _choose_topic(path: Path, wanted: str | None, clouds: list[str], topics: list[str]) -> str:

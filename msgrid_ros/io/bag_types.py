@@ -1,6 +1,5 @@
 """Message classes for bags, which need no ROS installation."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -33,26 +32,25 @@ def typestore() -> Typestore:
 
 @cache
 def bag_type(name: str) -> Any:
-    """Like a ROS message class: it has the constants, and omitted fields take their defaults."""
+    """Like a ROS message class: it has the constants, and omitted fields take their defaults.
+
+    Messages share those defaults, so give each value on construction, and change none afterwards.
+    """
     constants, fields = typestore().fielddefs[name]
     defaults = {field: _default(*description) for field, description in fields}
     if name == "geometry_msgs/msg/Quaternion":
-        defaults["w"] = partial(float, 1)
-    kind: Any = typestore().types[name]
-
-    def build(**given: Any) -> Any:
-        return kind(**{key: make() for key, make in defaults.items() if key not in given}, **given)
-
+        defaults["w"] = 1.0
+    build = partial(typestore().types[name], **defaults)
     vars(build).update({constant: value for constant, _, value in constants})
     return build
 
 
-def _default(node: Nodetype, detail: Any) -> Callable[[], Any]:
+def _default(node: Nodetype, detail: Any) -> Any:
     if node == Nodetype.NAME:
-        return bag_type(detail)
+        return bag_type(detail)()
     if node == Nodetype.BASE:
-        return str if detail[0] == "string" else int
+        return "" if detail[0] == "string" else 0
     (item_node, item), length = detail
     if item_node == Nodetype.BASE and item[0] != "string":
-        return partial(np.zeros, length if node == Nodetype.ARRAY else 0, item[0])
-    return list
+        return np.zeros(length if node == Nodetype.ARRAY else 0, item[0])
+    return []

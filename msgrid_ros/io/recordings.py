@@ -17,6 +17,7 @@ from msgrid_ros.errors import MsgridError
 from msgrid_ros.io.frames import NS_PER_S, Truth
 from msgrid_ros.io.kitti import DONT_CARE, Objects, read_labels, read_tracks, to_boxes
 from msgrid_ros.io.kitti_calibration import Calibration, read_calibration
+from msgrid_ros.io.kitti_layout import read_boxes
 from msgrid_ros.io.oxts import LIDAR_FRAME, read_fixes
 from msgrid_ros.io.text import read_table, read_text
 from msgrid_ros.io.tracklets import read_tracklets
@@ -51,7 +52,15 @@ def recognise(scans: list[Path]) -> Recording:
             return _tracking_sequence(folder.parents[1], folder.name, scans)
         if folder.name in ("velodyne", "velodyne_reduced"):
             return _object_frames(folder.parent)
+    if folder.name == "points" and folder.with_name("labels").is_dir():  # as for training
+        return Recording("labelled scans", "lidar", truth=_own_labels)
     return Recording("scan files", "lidar")
+
+
+def _own_labels(scan: Path) -> Truth:
+    labels = scan.absolute().parent.with_name("labels")
+    boxes, names = read_boxes(labels / f"{scan.stem.removesuffix('.pcd')}.txt")
+    return Truth(boxes, names.tolist())
 
 
 def _raw_drive(drive: Path, scans: list[Path]) -> Recording:

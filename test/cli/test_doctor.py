@@ -1,3 +1,4 @@
+import os
 import re
 from dataclasses import replace
 
@@ -51,3 +52,18 @@ def test_every_fault_is_reported_in_one_run(msgrid, tmp_path, street):
     status, out, _ = msgrid("doctor", bag, "--engine", "steam")
     assert status == 1 and "unknown engine 'steam'" in out and "shorter than its header" in out
     assert rows(out)["points"][0] == "warn"
+
+
+def test_a_live_topic(tmp_path, street):
+    pytest.importorskip("rclpy", reason="needs ROS 2")
+    from msgrid_ros.ros.local import running
+    from ros.harness import MSGRID, run_msgrid, session
+
+    session()
+    topic = f"/doctor_{os.getpid()}/points"
+    clouds = [("/points", cloud(street.points[::4], "hesai", stamp=n * 10**8)) for n in range(40)]
+    with running(*MSGRID, "replay", str(write_bag(tmp_path / "a", "mcap", clouds)), "--to", topic):
+        found = rows(run_msgrid("doctor", topic, "--seconds", 2).stdout)
+    assert found["input"][1].startswith(f"{topic}: 1 publisher, reliable")
+    assert "26 bytes" in found["layout"][1]
+    assert found["rate"] == ("ok", "10.0 Hz") and found["mounting"][0] == "ok"

@@ -50,6 +50,12 @@ def test_a_truncated_bag_is_named(tmp_path, storage):
             [frame.points() for frame in open_source(path).frames()]
 
 
+@pytest.mark.parametrize("compression", ["FILE", "MESSAGE", "STORAGE"])
+def test_a_compressed_bag(tmp_path, compression):
+    path = write_bag(tmp_path / "a", "mcap", [("/p", cloud(scan)) for scan in SCANS], compression)
+    np.testing.assert_array_equal([frame.points() for frame in open_source(path).frames()], SCANS)
+
+
 def test_a_bag_with_fewer_clouds_than_it_lists(tmp_path):
     short = write_bag(tmp_path / "short/a", "mcap", [("/points", cloud(SCANS[0]))])
     whole = write_bag(tmp_path / "a", "mcap", [("/points", cloud(scan)) for scan in SCANS])
@@ -160,6 +166,13 @@ def test_a_folder_is_read_in_natural_order_at_the_given_rate(tmp_path):
     source = open_source(tmp_path, rate=20)
     assert [frame.name for frame in source.frames()] == names
     assert np.diff([frame.time for frame in source.frames()]).tolist() == [50_000_000] * 3
+
+
+def test_ones_own_labelled_scans(tmp_path):
+    line = " ".join(map(str, [*CAR, "Car"]))
+    write_files(tmp_path, {"points/a.bin": SCANS[0], "labels/a.txt": line})
+    boxes, labels, _ = next(open_source(tmp_path).frames()).truth()
+    assert (boxes.tolist(), labels) == ([CAR], ["car"])
 
 
 def test_files_of_one_name_stay_apart(tmp_path):
