@@ -25,6 +25,7 @@ from msgrid_ros.io.scans import read_scan
 from msgrid_ros.model.network import Network
 from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
 from msgrid_ros.ops.spconv import library
+from msgrid_ros.synthetic import street_scan
 from msgrid_training.evaluation.report import print_table
 
 SECONDS = 1.0
@@ -50,8 +51,8 @@ class Bench:
     def tuned(self) -> Detector:
         start = time.perf_counter()
         detector = self.detector(self.device)
-        detector(self.scans[0])
-        print(f"Engine {detector.engine}: first answer in {time.perf_counter() - start:.1f} s")
+        detector.warm_up()
+        print(f"Engine {detector.engine}: ready in {time.perf_counter() - start:.1f} s")
         return detector
 
     @cached_property
@@ -199,10 +200,7 @@ def main(
     if unknown := [name for name in chosen if name not in SECTIONS]:
         raise MsgridError(f"no section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
     clouds = [read_scan(path) for path in scans or ()]
-    if not clouds:
-        from msgrid_ros.synthetic import street_scan
-
-        clouds = [street_scan(seed).points for seed in range(4)]
+    clouds = clouds or [street_scan(seed).points for seed in range(4)]
     bench = Bench(load(weights or DEFAULT_WEIGHTS).network, device, clouds, tune_spconv)
     if bench.tuned.device != "cpu":
         name = torch.cuda.get_device_name(bench.tuned.device)
