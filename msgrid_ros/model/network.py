@@ -58,7 +58,7 @@ class Network(nn.Module):
     @property
     def capturable(self) -> bool:
         """Whether `forward` can run with static shapes, and so as a CUDA graph."""
-        return all(getattr(module, "capturable", True) for module in self.modules())
+        return all(getattr(part, "capturable", True) for part in self.modules() if part is not self)
 
     def forward(self, points: Tensor, min_score: float = 0.0) -> Output:
         """The objects among one scene's (N, 7) points.
