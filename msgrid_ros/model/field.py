@@ -7,6 +7,7 @@ from torch import Tensor
 
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.values import Cloud
+from msgrid_ros.ops.keys import SCENE_SHIFT
 
 SENSOR_HEIGHT_M = 1.73
 """KITTI's. The papers count z from the sensor, and we count it from the road."""
@@ -38,3 +39,8 @@ class Field:
 def flattened(cloud: Cloud) -> Tensor:
     """(N, 3) x, y and height above the road, which is z when road segmentation is off."""
     return torch.cat([cloud.positions[:, :2], cloud.heights[:, None]], dim=1)
+
+
+def scene_bounds(scene: Tensor, x: Tensor, reach: Tensor) -> Tensor:
+    """`FirstStage.key_bounds` at their widest: all of each scene."""
+    return torch.stack([scene, scene + 1], dim=1) << SCENE_SHIFT

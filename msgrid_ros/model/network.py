@@ -7,6 +7,12 @@ from torch import Tensor, nn
 
 from msgrid_ros import ops
 from msgrid_ros.model import pose
+from msgrid_ros.model.o2sat.centre_votes import PointStage
+from msgrid_ros.model.o2sat.cylinder import Cylinder, Unchanged
+from msgrid_ros.model.o2sat.gated_pose import GatedAngles, GatedPose
+from msgrid_ros.model.pgrcnn.anchors import AnchorStage
+from msgrid_ros.model.pgrcnn.generation import PaperGridSurface
+from msgrid_ros.model.pgrcnn.point_head import Branches, PointNet
 from msgrid_ros.model.proposals import propose
 from msgrid_ros.model.reweighting import Reweighting
 from msgrid_ros.model.road_head import ResidualHead, RoadTilt, Tilt
@@ -18,10 +24,18 @@ from msgrid_ros.model.votes import VoteStage
 
 PARTS: dict[str, Any] = {
     "votes": VoteStage,
+    "anchors": AnchorStage,
+    "points": PointStage,
     "grids": GridSurface,
+    "paper_grids": PaperGridSurface,
+    "cylinder": Cylinder,
     "maximum": Maximum,
+    "pointnet": PointNet,
+    "unchanged": Unchanged,
     "residuals": ResidualHead,
+    "branches": Branches,
     "road": RoadTilt,
+    "gated": GatedPose,
 }
 """The module for each `kind` of settings."""
 
@@ -34,7 +48,7 @@ class SecondStage(NamedTuple):
     axes: Tensor
     surface: Surface
     refinement: Refinement
-    tilt: Tilt | None
+    tilt: Tilt | GatedAngles | None
 
     @property
     def boxes(self) -> Tensor:
@@ -51,7 +65,7 @@ class Network(nn.Module):
         self.reweighting, width = None, self.summary.width
         if settings.reweighting:
             self.reweighting = Reweighting(settings.reweighting, self.summary.point_width)
-            width += self.reweighting.width
+            width = self.reweighting.width + (0 if self._replaces_summary else width)
         self.head = _part(settings.head, width)
         self.tilt = _part(settings.tilt, width) if settings.tilt else None
 
@@ -59,6 +73,10 @@ class Network(nn.Module):
     def capturable(self) -> bool:
         """Whether `forward` can run with static shapes, and so as a CUDA graph."""
         return all(getattr(part, "capturable", True) for part in self.modules() if part is not self)
+
+    @property
+    def _replaces_summary(self) -> bool:
+        return getattr(self.summary, "gives_way", False)
 
     def forward(self, points: Tensor, min_score: float = 0.0) -> Output:
         """The objects among one scene's (N, 7) points.
@@ -94,7 +112,8 @@ class Network(nn.Module):
         surface = self.surface(levels, proposals, axes)
         per_point, x = self.summary(surface, proposals)
         if self.reweighting:
-            x = torch.cat([x, self.reweighting(per_point).to(x.dtype)], dim=1)
+            reweighted = self.reweighting(per_point).to(x.dtype)
+            x = reweighted if self._replaces_summary else torch.cat([x, reweighted], dim=1)
         refinement = self.head(x, proposals, axes)
         tilt = self.tilt(x, proposals, axes, refinement.boxes) if self.tilt else None
         return SecondStage(proposals, axes, surface, refinement, tilt)

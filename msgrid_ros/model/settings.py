@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass
 
+from msgrid_ros.model.o2sat.centre_votes import PointSettings
+from msgrid_ros.model.o2sat.cylinder import CylinderSettings, UnchangedSettings
+from msgrid_ros.model.o2sat.gated_pose import GatedPoseSettings
+from msgrid_ros.model.pgrcnn.anchors import AnchorSettings
+from msgrid_ros.model.pgrcnn.generation import PaperGridSettings
+from msgrid_ros.model.pgrcnn.point_head import BranchSettings, PointNetSettings
 from msgrid_ros.model.proposals import ProposalSettings
 from msgrid_ros.model.reweighting import ReweightingSettings
 from msgrid_ros.model.road_head import HeadSettings, TiltSettings
@@ -19,13 +25,13 @@ class ModelSettings:
     """Off, the network takes the levelled plane for the road."""
     band_m: tuple[float, float] = (0.15, 3.15)
     """The network sees the points between these heights above the road."""
-    first: VoteSettings = VoteSettings()
+    first: VoteSettings | AnchorSettings | PointSettings = VoteSettings()
     proposals: ProposalSettings = ProposalSettings()
-    surface: GridSettings = GridSettings()
-    summary: MaximumSettings = MaximumSettings()
+    surface: GridSettings | PaperGridSettings | CylinderSettings = GridSettings()
+    summary: MaximumSettings | PointNetSettings | UnchangedSettings = MaximumSettings()
     reweighting: ReweightingSettings | None = ReweightingSettings()
-    head: HeadSettings = HeadSettings()
-    tilt: TiltSettings | None = TiltSettings()
+    head: HeadSettings | BranchSettings = HeadSettings()
+    tilt: TiltSettings | GatedPoseSettings | None = TiltSettings()
     """None gives boxes that are upright on the levelled plane."""
     first_stage_share: float = 0.5
     """The final score is first stage's ** share × second stage's ** (1 − share)."""

@@ -1,11 +1,12 @@
 """Semantic surface points: every grid point moves onto its object, hidden sides included."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
+from msgrid_ros.errors import MsgridError
 from msgrid_ros.model import pose
 from msgrid_ros.model.grid_attention import FeatureGate, GridTransformer
 from msgrid_ros.model.grid_pooling import (
@@ -16,7 +17,10 @@ from msgrid_ros.model.grid_pooling import (
     unit_grid,
 )
 from msgrid_ros.model.layers import mlp
+from msgrid_ros.model.pgrcnn.voxel_query import VoxelQuery, VoxelQuerySettings
 from msgrid_ros.model.values import Level, Proposals, Surface
+
+_POOLINGS: dict[str, Any] = {"balls": BallPooling, "voxel_query": VoxelQuery}
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class GridSettings:
     grids: tuple[int, ...] = (4, 6)
     radius_scales: tuple[float, ...] = ()
     """One for each grid; none means 1 for all."""
-    pooling: BallPoolingSettings = BallPoolingSettings()
+    pooling: BallPoolingSettings | VoxelQuerySettings = BallPoolingSettings()
     width: int = 48
     heads: int = 2
     hidden: int = 96
@@ -33,6 +37,12 @@ class GridSettings:
     generate: bool = True
     """Off, the grid points stay where they are."""
     semantic: int = 32
+
+    def __post_init__(self) -> None:
+        if min(self.grids, default=0) < 1:
+            raise MsgridError("setting surface.grids needs one or more sizes of at least 1")
+        if len(self.radius_scales) not in (0, len(self.grids)):
+            raise MsgridError("setting surface.radius_scales needs one value for each grid")
 
 
 class GridSurface(nn.Module):
@@ -49,7 +59,7 @@ class GridSurface(nn.Module):
         self.register_buffer("unit", unit, persistent=False)
 
         width, self.width = settings.width, settings.semantic
-        self.pooling = BallPooling(settings.pooling, first, classes, width)
+        self.pooling = _POOLINGS[settings.pooling.kind](settings.pooling, first, classes, width)
         self.transformer = GridTransformer(width, settings.heads, settings.hidden)
         self.gate = FeatureGate(width) if settings.gate else nn.Identity()
         self.generator = mlp(width, width, 3 + settings.semantic)
@@ -61,7 +71,12 @@ class GridSurface(nn.Module):
         offsets, semantic = self.generator(x).split([3, self.width], dim=2)
         if self.foreground is None:
             return Surface(grid.points, semantic, None)
-        return Surface(grid.points + offsets, semantic, self.foreground(semantic)[..., 0].float())
+        points = grid.points + self.in_proposal(offsets, axes)
+        return Surface(points, semantic, self.foreground(semantic)[..., 0].float())
+
+    def in_proposal(self, offsets: Tensor, axes: Tensor) -> Tensor:
+        """The generator's (R, G, 3) offsets along each proposal's axes."""
+        return offsets
 
 
 def in_scene(surface: Surface, boxes: Tensor, axes: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The model's operations. `plain.py` defines them; `engine.py` picks the kernels that run them."""
 
-from msgrid_ros.ops import plain
+from msgrid_ros.ops import plain, sampling
 from msgrid_ros.ops.engine import dispatched, live_rows, use
 from msgrid_ros.ops.gradients import Neighbours, ball_max, convolve
 
@@ -11,12 +11,17 @@ attention = dispatched(plain.attention)
 members = dispatched(plain.members)
 footprint_overlap = dispatched(plain.footprint_overlap)
 suppress = dispatched(plain.suppress)
+farthest_points = dispatched(sampling.farthest_points)
+ball_query = dispatched(sampling.ball_query)
+voxel_query = dispatched(sampling.voxel_query)
 
 __all__ = [
     "Neighbours",
     "attention",
     "ball_max",
+    "ball_query",
     "convolve",
+    "farthest_points",
     "footprint_overlap",
     "linear",
     "live_rows",
@@ -25,4 +30,5 @@ __all__ = [
     "merge",
     "suppress",
     "use",
+    "voxel_query",
 ]

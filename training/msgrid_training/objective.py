@@ -7,16 +7,17 @@ from torch import nn
 
 from msgrid_ros.model.network import Network
 from msgrid_training.data.batch import Batch
-from msgrid_training.losses import votes  # noqa: F401  (registers its losses)
+from msgrid_training.losses import anchors, centre_votes, votes  # noqa: F401  (they register)
 from msgrid_training.losses.common import Losses, first_stage_losses, head_losses
 from msgrid_training.losses.matching import JitterSettings, match
+from msgrid_training.losses.point_head import BalancedSettings
 from msgrid_training.losses.road_head import tilt_losses
 from msgrid_training.losses.surface_points import surface_losses
 
 
 @dataclass(frozen=True)
 class LossSettings:
-    proposals: JitterSettings = JitterSettings()
+    proposals: JitterSettings | BalancedSettings = JitterSettings()
 
 
 class Objective(nn.Module):
@@ -38,6 +39,6 @@ class Objective(nn.Module):
         second = network.refine(candidates.levels, proposals)
         with exact:
             matched = match(proposals, truth, sampler.foreground_iou)
-            losses |= surface_losses(second, matched)
+            losses |= surface_losses(network.settings.surface, second, matched, truth)
             losses |= head_losses(second.refinement.raw, second, matched)
             return losses | tilt_losses(network.settings.tilt, second, matched)

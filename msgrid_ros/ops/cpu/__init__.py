@@ -5,17 +5,21 @@ from msgrid_ros.ops.cpu.dense import attention, linear
 from msgrid_ros.ops.cpu.neighbours import lookup
 from msgrid_ros.ops.cpu.overlap import footprint_overlap, suppress
 from msgrid_ros.ops.cpu.pooling import ball_max, members
+from msgrid_ros.ops.cpu.sampling import ball_query, farthest_points, voxel_query
 from msgrid_ros.ops.cpu.voxels import merge
 
 __all__ = [
     "attention",
     "ball_max",
+    "ball_query",
     "convolve",
     "convolve_weight_gradient",
+    "farthest_points",
     "footprint_overlap",
     "linear",
     "lookup",
     "members",
     "merge",
     "suppress",
+    "voxel_query",
 ]

@@ -1,13 +1,14 @@
 """Matching and loss terms that several parts share."""
 
 from functools import singledispatch
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from msgrid_ros import ops
+from msgrid_ros.model import pose
 from msgrid_ros.model.network import SecondStage
 from msgrid_ros.model.values import Candidates
 from msgrid_training.data.batch import Truth
@@ -25,6 +26,33 @@ def first_stage_losses(raw: Any, candidates: Candidates, truth: Truth) -> Losses
 def head_losses(raw: Any, second: SecondStage, match: Any) -> Losses:
     """Likewise each kind of head, given its proposals' `matching.Match`."""
     raise NotImplementedError(type(raw))
+
+
+class Located(NamedTuple):
+    """For each of (B, N) points, the object that it is deepest in, or least outside."""
+
+    boxes: Tensor
+    """(B, N, 9)."""
+    labels: Tensor
+    """(B, N)."""
+    local: Tensor
+    """(B, N, 3): the point in that box's frame."""
+    outside: Tensor
+    """(B, N) metres past the box's faces; negative inside."""
+
+
+@torch.no_grad()
+def locate(points: Tensor, truth: Truth) -> Located:
+    boxes = truth.boxes
+    local = (points[:, None] - boxes[:, :, None, :3]) @ pose.axes(boxes)
+    outside = (local.abs() - boxes[:, :, None, 3:6] / 2).amax(dim=3)
+    outside, objects = outside.where(truth.labels[..., None] >= 0, torch.inf).min(dim=1)
+    return Located(
+        boxes.take_along_dim(objects[..., None], dim=1),
+        truth.labels.gather(1, objects),
+        local.take_along_dim(objects[:, None, :, None], dim=1)[:, 0],
+        outside,
+    )
 
 
 def volume_iou(a: Tensor, b: Tensor) -> Tensor:
@@ -53,6 +81,11 @@ def focal(logits: Tensor, targets: Tensor, alpha: float = 0.25) -> Tensor:
     balance = torch.where(targets > 0, alpha, 1 - alpha)
     entropy = binary_cross_entropy_with_logits(logits, targets, reduction="none")
     return balance * (logits.sigmoid() - targets).square() * entropy
+
+
+def smooth_l1(errors: Tensor, beta: float = 1 / 9) -> Tensor:
+    """Elementwise: quadratic within ±beta, and linear beyond."""
+    return smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=beta)
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

@@ -1,15 +1,21 @@
 """Point generation's losses: Chamfer distance to the completed shape, and foreground scores."""
 
+from functools import singledispatch
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from msgrid_ros.model import pose
 from msgrid_ros.model.network import SecondStage
+from msgrid_training.data.batch import Truth
 from msgrid_training.losses.common import Losses, focal, weighted_mean
 from msgrid_training.losses.matching import Match
 
 
-def surface_losses(second: SecondStage, match: Match) -> Losses:
+@singledispatch
+def surface_losses(settings: Any, second: SecondStage, match: Match, truth: Truth) -> Losses:
+    """A kind of surface may register other losses under the type of its settings."""
     if second.surface.foreground is None:
         return {}
     points = pose.to_scene(second.surface.points, second.proposals.boxes, second.axes)

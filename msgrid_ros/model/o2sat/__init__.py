@@ -1,0 +1,1 @@
+"""The parts of O2SAT that the default model does not share."""

@@ -1,0 +1,55 @@
+"""O2SAT's road-aware orientation: roll and pitch, predicted only for objects on a slope.
+
+Its angles are those of Rx(roll) · Ry(pitch) · Rz(yaw), and so about the scene's axes.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from msgrid_ros.model import pose
+from msgrid_ros.model.layers import Linear
+from msgrid_ros.model.pointnet import Normalised
+from msgrid_ros.model.values import Proposals
+
+_STEEPEST_RAD = math.radians(60)
+
+
+@dataclass(frozen=True)
+class GatedPoseSettings:
+    kind: Literal["gated"] = "gated"
+    gate_deg: float = 10.0
+    """An object is on a slope when it rolls or pitches by at least this."""
+
+
+class GatedAngles(NamedTuple):
+    boxes: Tensor
+    """(R, 9), tilted."""
+    gate: Tensor
+    """(R,) logits that the box is on a slope."""
+    angles: Tensor
+    """(R, 2) roll and pitch in right angles, were the gate open."""
+
+
+class GatedPose(nn.Module):
+    tilts_proposals = False
+
+    def __init__(self, settings: GatedPoseSettings, inputs: int) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(Normalised(inputs, 128), Linear(128, 3))
+
+    def forward(self, x: Tensor, proposals: Proposals, axes: Tensor, boxes: Tensor) -> GatedAngles:
+        gate, angles = self.branch(x).float().split([1, 2], dim=1)
+        tilt = (angles * math.pi / 2).clamp(-_STEEPEST_RAD, _STEEPEST_RAD) * (gate > 0)
+        roll, pitch = tilt.unbind(1)
+        slopes = torch.stack([-pitch.tan() / roll.cos(), roll.tan()], dim=1)
+        return GatedAngles(pose.on_road(boxes, slopes), gate[:, 0], angles)
+
+
+def scene_angles(boxes: Tensor) -> Tensor:
+    """(R, 2) roll and pitch of (R, 9) boxes, in this file's order of rotations."""
+    x, y, z = pose.axes(boxes)[:, :, 2].unbind(1)
+    return torch.stack([(-y).atan2(z), x.atan2(y.hypot(z))], dim=1)

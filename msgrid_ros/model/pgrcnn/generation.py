@@ -1,0 +1,32 @@
+"""Surface points as PG-RCNN and the grid paper generate them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from torch import Tensor
+
+from msgrid_ros.model import pose
+from msgrid_ros.model.grid_pooling import BallPoolingSettings, FirstStage
+from msgrid_ros.model.pgrcnn.voxel_query import VoxelQuerySettings
+from msgrid_ros.model.pointnet import branch
+from msgrid_ros.model.surface_points import GridSettings, GridSurface
+
+
+@dataclass(frozen=True)
+class PaperGridSettings(GridSettings):
+    kind: Literal["paper_grids"] = "paper_grids"  # type: ignore[assignment]
+    pooling: VoxelQuerySettings | BallPoolingSettings = VoxelQuerySettings()
+    width: int = 96
+    heads: int = 4
+    hidden: int = 384
+
+
+class PaperGridSurface(GridSurface):
+    """Its generator is deeper and normalised, and moves points along the scene's axes."""
+
+    def __init__(self, settings: PaperGridSettings, first: FirstStage, classes: int) -> None:
+        super().__init__(settings, first, classes)
+        self.generator = branch(settings.width, 64, 3 + settings.semantic)
+
+    def in_proposal(self, offsets: Tensor, axes: Tensor) -> Tensor:
+        return pose.exact_matmul(offsets.float(), axes)
