@@ -51,7 +51,7 @@ def survey(
     corner, highest corner) holds the points to ignore. Both are in the cloud's frame.
     """
     if points.shape[1] == 3:
-        points = np.column_stack((points, np.zeros(len(points), np.float32)))
+        points = _with_intensity(np.require(points, np.float32, ("C", "A", "W")))
     points = np.require(points, np.float32, ("C", "A", "W"))
     box = tuple(np.array(NO_BOX if ego_box is None else ego_box, np.float32))
     vertical = None if up is None else np.divide(up, np.linalg.norm(up), dtype=float)
@@ -69,6 +69,15 @@ def survey(
     kept, road, usable = _measure(points, xyz, bins, standing, surface.nodes, *map(F, band))
     road &= mounting.measured
     return Ground(kept, road, mounting, usable, surface)
+
+
+@jit.serial
+def _with_intensity(xyz: np.ndarray) -> np.ndarray:
+    """Several times faster than NumPy, which copies such short rows one call at a time."""
+    points = np.empty((len(xyz), 4), np.float32)
+    for i in range(len(xyz)):
+        points[i, 0], points[i, 1], points[i, 2], points[i, 3] = xyz[i, 0], xyz[i, 1], xyz[i, 2], 0
+    return points
 
 
 def _mounting(plane: np.ndarray | None, previous: Mounting, up: np.ndarray | None) -> Mounting:

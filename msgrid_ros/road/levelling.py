@@ -16,9 +16,9 @@ CONE = float(np.cos(np.radians(32)))
 MAX_HEIGHT_M = 10.0
 CANDIDATES = 3
 MIN_POINTS = 40
-MIN_BARE = 0.4
+MIN_BARE = 0.45
 """The share of a plane that must be bare, for it to be a surface."""
-MIN_BREADTH_M, FULL_BREADTH_M = 0.5, 1.5
+MIN_BREADTH_M, FULL_BREADTH_M = 0.65, 1.5
 """Between these, a plane counts for less: it may be a bank, or a vehicle's roof."""
 MIN_SCORE, SURE_SCORE = 0.012, 0.2
 """The share of the sample's weight below which there is no ground, and that ends the search."""
@@ -27,15 +27,17 @@ ON_GROUND_M = 0.25
 MIN_STANDING = 0.008
 """The weight of the smallest object that is evidence of which side is up."""
 
+INVERTED_ODDS = 0.6
+"""A plane that would mean an inverted sensor counts for this much."""
 SIDEWAYS_HEIGHT_M = 3.7
-SIDEWAYS_BREADTH_M = 1.2
 SIDEWAYS_ODDS = 0.3
-"""A plane outside the cone is most likely a wall, unless it is near, broad and much the larger."""
+"""A plane outside the cone must be this near, and counts for this much."""
+WALL_CONE = float(np.cos(np.radians(62)))
+WALL_BREADTH_M = 1.2
+"""Outside this cone it is taken for a wall, unless it is this broad and things stand on it."""
 
 MIN_ROOM_M = 2.0
 """Two planes that face each other across this gap are a floor and a ceiling."""
-OBJECT_HEIGHT_M = 0.9
-"""Taller than a ceiling's beams and lamps."""
 
 
 class Candidate(NamedTuple):
@@ -77,16 +79,21 @@ def find_ground(sample: np.ndarray, up: np.ndarray | None) -> np.ndarray | None:
 def _judge(sample: np.ndarray, plane: np.ndarray, axis: np.ndarray) -> Candidate:
     """Turn a plane to face the sensor or, failing that, the objects on it, and score it."""
     seen = planes.examine(sample, plane)
-    on_ground = abs(plane[3]) < ON_GROUND_M
-    flip = seen.below > 2 * seen.above + MIN_STANDING if on_ground else plane[3] < 0
+    side = plane[3] / ON_GROUND_M
+    flip = side < 0 if abs(side) > 1 else seen.below > 2 * seen.above + MIN_STANDING * (1 + side)
     standing, sunken = (seen.below, seen.above) if flip else (seen.above, seen.below)
-    score = (seen.bare - sunken) * min(seen.breadth / FULL_BREADTH_M, 1.0) ** 2
+    score = (seen.bare - 2 * sunken) * min(seen.breadth / FULL_BREADTH_M, 1.0) ** 2
     plausible = seen.bare > MIN_BARE * seen.support and seen.breadth > MIN_BREADTH_M
-    if abs(plane[:3] @ axis) < CONE:
+    plane = -plane if flip else plane
+    facing = plane[:3] @ axis
+    if facing < -CONE:
+        score *= INVERTED_ODDS
+    elif facing < CONE:
         score *= SIDEWAYS_ODDS
-        plausible &= abs(plane[3]) < SIDEWAYS_HEIGHT_M and seen.breadth > SIDEWAYS_BREADTH_M
-        plausible &= standing > 0
-    return Candidate(-plane if flip else plane, score if plausible else 0.0)
+        plausible &= plane[3] < SIDEWAYS_HEIGHT_M
+    if abs(facing) < WALL_CONE:
+        plausible &= seen.breadth > WALL_BREADTH_M and standing > 0
+    return Candidate(plane, score if plausible else 0.0)
 
 
 def _open_above(sample: np.ndarray, plane: np.ndarray) -> bool:
@@ -96,14 +103,10 @@ def _open_above(sample: np.ndarray, plane: np.ndarray) -> bool:
 
 
 def _floor(sample: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of two facing planes, the one that faces +z, unless far more objects stand on the other.
-
-    An object ends below the sensor, whereas a wall goes on past it.
-    """
+    """Of two facing planes, the one that faces +z, unless far more objects stand on the other."""
     upright, inverted = (first, second) if first[2] > second[2] else (second, first)
-
-    def objects(plane: np.ndarray) -> int:
-        tops = planes.examine(sample, plane, first[3] + second[3] - 2 * planes.SLAB_M).tops
-        return int(((tops > OBJECT_HEIGHT_M) & (tops < plane[3] - 0.1)).sum())
-
-    return inverted if objects(inverted) > 2 * objects(upright) + 2 else upright
+    room = first[3] + second[3] - 2 * planes.SLAB_M
+    on_upright, on_inverted = (planes.examine(sample, p, room).objects for p in (upright, inverted))
+    # Objects on the upright plane go uncounted if they are taller than the sensor is high.
+    doubt = MIN_STANDING * (2 if upright[3] > MIN_ROOM_M / 2 else 10)
+    return inverted if on_inverted > 2 * on_upright + doubt else upright

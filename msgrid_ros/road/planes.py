@@ -3,14 +3,14 @@
 A plane is (nx, ny, nz, d) with a unit normal; a point's height above it is n · p + d.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from msgrid_ros import jit
 from msgrid_ros.road.sample import scramble
 
-F = np.float32
+F: Any = np.float32
 
 SLAB_M = 0.2
 """A point supports a plane less and less, up to this distance from it."""
@@ -20,6 +20,8 @@ HYPOTHESES = 96
 REFITS = 8
 CLEAR_M = 0.8
 """Points beyond this are well off the plane. No road leaves it by as much within one cell."""
+TALLEST_M = 2.1
+"""The tallest of the objects that tell a floor from a ceiling."""
 CELL_M = 1.5
 CELLS = 48
 """A plane is divided into this many square cells each way, to see what shares a place with it."""
@@ -38,8 +40,8 @@ class Evidence(NamedTuple):
     """The weight that stands on the plane: well above it, in cells where it is seen."""
     below: float
     """Likewise, well below it."""
-    tops: np.ndarray
-    """For each cell where it is seen, the height of the highest point."""
+    objects: float
+    """The weight of what starts at the plane and, unlike a wall, ends short of the origin."""
 
 
 @jit.inline
@@ -167,8 +169,8 @@ def _examine(sample: np.ndarray, plane: np.ndarray, limit: float) -> tuple:
         cells[c, 2] += weight * (height > CLEAR_M)
         cells[c, 3] += weight * (height < -CLEAR_M)
         cells[c, 4] = max(cells[c, 4], height)
-    tops, count = np.empty(len(cells)), 0
-    support = above = below = su = sv = uu = uv = vv = 0.0
+    tallest = min(plane[3] - SLAB_M / 2, 0.75 * limit, TALLEST_M)
+    support = above = below = objects = su = sv = uu = uv = vv = 0.0
     bare = 1e-30
     for c in range(len(cells)):
         if cells[c, 0] > 0:
@@ -176,9 +178,9 @@ def _examine(sample: np.ndarray, plane: np.ndarray, limit: float) -> tuple:
             w, u, v = max(cells[c, 0] - 2 * cells[c, 1], 0.0), c // CELLS, c % CELLS
             bare, su, sv = bare + w, su + w * u, sv + w * v
             uu, uv, vv = uu + w * u * u, uv + w * u * v, vv + w * v * v
-            tops[count] = cells[c, 4]
-            count += 1
+        if cells[c, 1] > 0 and CLEAR_M < cells[c, 4] < tallest:
+            objects += cells[c, 1] + cells[c, 2]
     su, sv = su / bare, sv / bare
     uu, uv, vv = uu / bare - su * su, uv / bare - su * sv, vv / bare - sv * sv
     least = (uu + vv) / 2 - np.sqrt(((uu - vv) / 2) ** 2 + uv * uv)
-    return support, bare, CELL_M * np.sqrt(max(least, 0.0)), above, below, tops[:count]
+    return support, bare, CELL_M * np.sqrt(max(least, 0.0)), above, below, objects

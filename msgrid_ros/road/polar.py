@@ -33,6 +33,8 @@ ON_COURSE_M = 0.09
 """A bare bin this near the ground's predicted height is ground, however wide the gap before it."""
 GAP_M, GAP_PER_M = 0.8, 0.025
 """Across a gap narrower than this, which grows with range, the ground may change its grade."""
+TERRACE_M = 2.0
+"""An unbroken bare stretch of this length is ground at any height."""
 GRADE_MEMORY_M = 1.2
 """The distance over which the ground's grade is averaged."""
 BARE_TRUST, STANDING_TRUST = 0.44, 0.15
@@ -45,7 +47,7 @@ FOOTING_M, FOOTING_WEIGHT = 3.0, 3.0
 """No beam reaches the ground under the carrier. Nine seeds this far apart stand in for it."""
 
 X, Y, Z, WEIGHT, KIND = range(5)
-"""The rows of a seed array."""
+"""The columns of a seed array."""
 LINKED, BARE, STANDING = range(3)
 """Kinds of seed: reached along the ground; not reached; the foot of something upright."""
 
@@ -118,32 +120,41 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple) -> np.nd
         x, y = (count // 3 - 1) * FOOTING_M, (count % 3 - 1) * FOOTING_M
         _put(seeds[count], x, y, tilt[0] * x + tilt[1] * y, FOOTING_WEIGHT, LINKED)
     count = 9
-    for sector in range(SECTORS):
-        last_r = last_z = grade = 0.0
-        linked = False
-        for b in range(sector * RINGS, (sector + 1) * RINGS):
+    for first in range(0, UNUSABLE, RINGS):
+        ground_r = ground_z = grade = 0.0  # where the ground was last seen, and its course
+        before_r = before_z = stretch = 0.0  # the bin before, and the bare metres up to it
+        linked = was_bare = False
+        for b in range(first, first + RINGS):
             x, y, z = lowest[b, X], lowest[b, Y], lowest[b, Z]
             if z == np.inf:
                 continue
             r = np.sqrt(x * x + y * y) + 1e-6
-            if last_r == 0:
+            if ground_r == 0:
                 grade = (tilt[0] * x + tilt[1] * y) / r
-            run = max(r - last_r, 0.0)
-            excess = z - last_z - grade * run
-            gentle = abs(z - last_z) < STEP_M + MAX_GRADE * run
-            bare = gentle and not standing[b]
-            unbroken = linked and run < GAP_M + GAP_PER_M * r
-            linked = bare and (unbroken or abs(excess) < ON_COURSE_M)
+            run, step = max(r - ground_r, 0.0), r - before_r
+            excess = z - ground_z - grade * run
+            reachable = _gentle(z - ground_z, run)
+            bare = reachable and not standing[b]
+            unbroken = was_bare and step < GAP_M + GAP_PER_M * r and _gentle(z - before_z, step)
+            stretch = stretch + step if unbroken else 0.0
+            continues = (linked and unbroken) or abs(excess) < ON_COURSE_M or stretch > TERRACE_M
+            linked = bare and continues
             weight, kind = 1.0, LINKED
             if not linked:
                 weight, kind = (BARE_TRUST, BARE) if bare else (STANDING_TRUST, STANDING)
                 weight /= 1 + (max(excess, 0.0) / (DOUBT_M + DOUBT_PER_M * run)) ** 2
-            if gentle:
+            if reachable:
                 _put(seeds[count], x, y, z, weight * (1 + (r / SPARSE_M) ** 2), kind)
                 count += 1
             if linked or (bare and excess < STEP_M):
-                last_r, last_z, grade = r, z, grade + excess / (run + GRADE_MEMORY_M)
+                ground_r, ground_z, grade = r, z, grade + excess / (run + GRADE_MEMORY_M)
+            before_r, before_z, was_bare = r, z, bare
     return seeds[:count]
+
+
+@jit.inline
+def _gentle(rise: float, run: float) -> bool:
+    return abs(rise) < STEP_M + MAX_GRADE * run
 
 
 @jit.inline

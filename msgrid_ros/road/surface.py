@@ -6,7 +6,7 @@ the last return. Seeds that lie above the fit then lose their weight, and the fi
 more freedom to bend. Last, a fine grid takes up kerbs and sharp changes of grade, in height only.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from msgrid_ros import jit
 from msgrid_ros.road.grid import blend, blur, locate, node_positions, refine
 from msgrid_ros.road.polar import KIND, LINKED, MAX_RANGE_M, STANDING, WEIGHT, X, Y, Z
 
-F = np.float32
+F: Any = np.float32
 
 COARSE = 32
 """Nodes each way: 2.2 m apart at the sensor; 4 m across and 7 m along the beam at 50 m."""

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from msgrid_ros.boxes import transform_points
+from msgrid_ros.detections import Mounting
+from msgrid_ros.io.kitti_layout import list_frames
+from msgrid_ros.io.scans import read_scan
+from msgrid_ros.road import survey
+from msgrid_ros.synthetic import Placed, Sensor, Street, sensor_pose, street_scan
+from msgrid_training.perturb import mounting
+
+BAND = (0.15, 3.15)
+SIXTEEN = {"beams": 16, "elevation_deg": (-15, 15)}
+WALLS = tuple(Placed("wall", 0, y, size=(140, 0.3, 5)) for y in (-5.5, 8.5))
+TURN = st.floats(-np.pi, np.pi)
+TILT = st.floats(-0.27, 0.27)
+
+
+def degrees_between(first, second):
+    return np.degrees(np.arccos(np.clip(np.dot(first, second), -1, 1)))
+
+
+def assert_mounted(found, up, height):
+    assert found.measured
+    assert degrees_between(found.up, up) < 1.5
+    assert found.height == pytest.approx(height, abs=0.12)
+
+
+@given(st.floats(0.4, 3.5), TILT, TILT, TURN, st.booleans(), st.booleans())
+def test_any_rigid_mounting(street, height, roll, pitch, yaw, inverted, wedge):
+    points = street.points
+    points = points[np.abs(points[:, 1]) < 0.85 * points[:, 0]] if wedge else points
+    move = mounting(height, roll + np.pi * inverted, pitch, yaw)
+    before, after = survey(points, BAND), survey(transform_points(points, move), BAND)
+    assert_mounted(after.mounting, move[:3, 2], height)
+    assert (before.road != after.road).mean() < 0.01
+
+
+@given(st.integers(0, 1000))
+def test_any_orientation(street, seed):
+    move = np.eye(4)
+    move[:3, :3] = Rotation.random(random_state=seed).as_matrix()
+    assert_mounted(survey(transform_points(street.points, move), BAND).mounting, move[:3, 2], 1.73)
+
+
+@pytest.mark.parametrize("roll", [0, np.pi])
+def test_objects_tell_up_when_the_origin_is_on_the_ground(street, roll):
+    move = mounting(0.0, roll)
+    assert_mounted(survey(transform_points(street.points, move), BAND).mounting, move[:3, 2], 0)
+
+
+SCENES = {
+    "low": (Sensor(height_m=0.4), Street()),
+    "high, 16 beams": (Sensor(height_m=3.5, **SIXTEEN), Street()),
+    "inverted, 16 beams": (Sensor(roll_deg=180, **SIXTEEN), Street()),
+    "pitched 40°": (Sensor(pitch_deg=40), Street()),
+    "own roof": (Sensor(beams=32, elevation_deg=(-30, 10), carrier=True), Street()),
+    "wall beside": (Sensor(), Street(objects=(Placed("wall", 0, 1.3),))),
+    "truck ahead": (Sensor(azimuth_deg=(-41, 41)), Street(objects=(Placed("truck", 7, 1.5),))),
+    "steep hill ahead": (Sensor(azimuth_deg=(-41, 41)), Street(20, (10, 200))),
+    "garage": (Sensor(**SIXTEEN), Street(0, ceiling_m=2.4, scenery=False, objects=WALLS)),
+    "garage, low": (Sensor(height_m=0.6, **SIXTEEN), Street(0, ceiling_m=2.4, objects=WALLS)),
+    "tunnel, inverted": (
+        Sensor(elevation_deg=(-45, 45), roll_deg=180),
+        Street(0, ceiling_m=4.5, scenery=False, objects=(*WALLS, Placed("car", 6, 0))),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_ground_is_told_from_other_planes(name):
+    sensor, scene = SCENES[name]
+    found = survey(street_scan(sensor=sensor, street=scene).points, BAND).mounting
+    assert_mounted(found, sensor_pose(0, sensor, scene)[2, :3], sensor.height_m)
+
+
+def test_without_ground_the_last_mounting_stands_in(street):
+    wall = street_scan(street=Street(0, traffic=False, scenery=False, objects=WALLS[:1]))
+    last = Mounting((0.0, 0.6, 0.8), 2.5, measured=True)
+    for points in (street.points[~street.road], wall.points[~wall.road]):
+        assert survey(points, BAND).mounting == Mounting()
+        ground = survey(points, BAND, last)
+        assert ground.mounting == Mounting(last.up, last.height, measured=False)
+        assert not ground.road.any()
+        assert len(ground.points) and (ground.points[:, 2] == ground.points[:, 3]).all()
+
+
+def test_a_given_up_is_kept_on_a_slope():
+    scene = Street(10, (-200, 200))
+    scan, pose = street_scan(street=scene), sensor_pose(street=scene)
+    ground = survey(scan.points, BAND, up=2 * pose[2, :3])
+    assert ground.mounting.up == pytest.approx(pose[2, :3])
+    assert np.median(ground.points[:, 4]) == pytest.approx(np.tan(np.radians(10)), abs=0.01)
+    assert (ground.road == scan.road).mean() > 0.98
+
+
+def test_real_scans_remounted(data):
+    rng = np.random.default_rng(0)
+    for frame in list_frames(data / "kitti", "val_subset")[::3]:
+        points = read_scan(frame.scan)
+        recorded = survey(points, BAND).mounting
+        assert recorded.measured and recorded.tilt_deg < 5 and 1.45 < recorded.height < 2.1
+        height, (roll, pitch) = rng.uniform(0.4, 3.5), rng.uniform(-0.19, 0.19, 2)
+        move = mounting(height, roll + np.pi * rng.integers(2), pitch, rng.uniform(0, 7))
+        found = survey(transform_points(points, move), BAND).mounting
+        assert_mounted(found, move[:3, :3] @ recorded.up, recorded.height + height - 1.73)
+
+
+def test_nuscenes_with_the_carriers_roof(data):
+    found = survey(read_scan(data / "sensors/nuscenes_hdl32.pcd.bin"), BAND).mounting
+    assert found.measured and found.tilt_deg < 3
+    assert found.height == pytest.approx(1.84, abs=0.1)
