@@ -9,7 +9,7 @@ import torch
 import typer
 from llvmlite.binding import get_host_cpu_name
 
-from benchmarks import commands, detector, kernels
+from benchmarks import commands, detector, kernels, road
 from benchmarks.bench import Bench
 from msgrid_ros import MsgridError
 from msgrid_ros.cli.options import Weights
@@ -22,6 +22,7 @@ SECTIONS = {
     "merged": detector.merged_views,
     "kernels": kernels.rates,
     "backbone": kernels.backbone,
+    "road": road.mask,
     "node": commands.node,
     "detect": commands.detect,
     "train": commands.train,

@@ -45,7 +45,7 @@ class Reweighting(nn.Module):
 
     def decode(self, x: Tensor) -> Tensor:
         query = self.to_query(self.query).view(self.heads, 1, -1)
-        keys = self.to_key(x).mT.unflatten(1, (self.heads, -1))  # (R, heads, channels, G)
+        keys = self.to_key(x).mT.contiguous().unflatten(1, (self.heads, -1))  # (R, heads, C, G)
         affinity = query @ keys / query.shape[2] ** 0.5
         weights = self.channel_weights @ (affinity * keys).softmax(dim=3)  # (R, heads, G)
         # The value projection is linear, so it can follow the sum over points.

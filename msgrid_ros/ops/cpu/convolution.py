@@ -65,9 +65,11 @@ def _convolve(
     out: np.ndarray,
     workers: int,
 ) -> None:
+    turns = len(out) // (workers * TILE) + 1
+    rows = len(out) // (workers * turns) + 1  # at most TILE, and as many tiles for each worker
     for worker in prange(workers):
-        pairs = np.empty((2, TILE), np.int32)
-        for start in range(np.int64(worker) * TILE, len(out), workers * TILE):
+        pairs = np.empty((2, rows), np.int32)
+        for start in range(np.int64(worker) * rows, len(out), workers * rows):
             _convolve_tile(features, table, weight, bias, residual, relu, out, start, pairs)
 
 
@@ -84,7 +86,7 @@ def _convolve_tile(
     pairs: np.ndarray,
 ) -> None:
     offsets, depth, width = weight.shape
-    tile, sources, targets = out[start : start + TILE], pairs[0], pairs[1]
+    tile, sources, targets = out[start : start + pairs.shape[1]], pairs[0], pairs[1]
     fill_rows(tile, bias, len(tile), width)
     for k in range(offsets):
         count = compact(table[k, start:], len(tile), sources, targets)
