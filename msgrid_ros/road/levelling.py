@@ -16,8 +16,8 @@ CONE = float(np.cos(np.radians(32)))
 MAX_HEIGHT_M = 10.0
 CANDIDATES = 3
 MIN_POINTS = 40
-MIN_BARE = 0.45
-"""The share of a plane that must be bare, for it to be a surface."""
+MIN_BARE = 0.15
+"""At least this share of a surface is bare. The less of it is, the sharper it must be."""
 MIN_BREADTH_M, FULL_BREADTH_M = 0.65, 1.5
 """Between these, a plane counts for less: it may be a bank, or a vehicle's roof."""
 MIN_SCORE, SURE_SCORE = 0.012, 0.2
@@ -83,7 +83,8 @@ def _judge(sample: np.ndarray, plane: np.ndarray, axis: np.ndarray) -> Candidate
     flip = side < 0 if abs(side) > 1 else seen.below > 2 * seen.above + MIN_STANDING * (1 + side)
     standing, sunken = (seen.below, seen.above) if flip else (seen.above, seen.below)
     score = (seen.bare - 2 * sunken) * min(seen.breadth / FULL_BREADTH_M, 1.0) ** 2
-    plausible = seen.bare > MIN_BARE * seen.support and seen.breadth > MIN_BREADTH_M
+    plausible = seen.bare > max(MIN_BARE, 1 - seen.sharpness) * seen.support
+    plausible &= seen.breadth > MIN_BREADTH_M
     plane = -plane if flip else plane
     facing = plane[:3] @ axis
     if facing < -CONE:

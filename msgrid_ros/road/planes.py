@@ -14,6 +14,8 @@ F: Any = np.float32
 
 SLAB_M = 0.2
 """A point supports a plane less and less, up to this distance from it."""
+THIN_M = 0.05
+"""Most of a paved road lies this near its plane."""
 TRIPLES = 2000
 """At most this many triples of points are drawn, to find the hypotheses that are tried."""
 HYPOTHESES = 96
@@ -36,6 +38,8 @@ class Evidence(NamedTuple):
     """The part of it with nothing just above or below: most of a surface, little of a slice."""
     breadth: float
     """The standard deviation of that part, in metres, in its narrowest direction."""
+    sharpness: float
+    """The share of a thick slab's weight in its middle sixth: high even for a crowded road."""
     above: float
     """The weight that stands on the plane: well above it, in cells where it is seen."""
     below: float
@@ -156,6 +160,7 @@ def _examine(sample: np.ndarray, plane: np.ndarray, limit: float) -> tuple:
     axis = axis if abs(plane[axis]) > abs(plane[2]) else 2
     us, vs = sample[(axis + 1) % 3], sample[(axis + 2) % 3]
     cells = np.zeros((CELLS * CELLS, 5))  # weight on, beside, above and below; greatest height
+    thin, thick = 0.0, 1e-30
     for n in range(len(us)):
         height, weight = _height(sample, n, plane), sample[3, n]
         if height > limit:
@@ -169,6 +174,8 @@ def _examine(sample: np.ndarray, plane: np.ndarray, limit: float) -> tuple:
         cells[c, 2] += weight * (height > CLEAR_M)
         cells[c, 3] += weight * (height < -CLEAR_M)
         cells[c, 4] = max(cells[c, 4], height)
+        thin += weight * (abs(height) < THIN_M)
+        thick += weight * (abs(height) < 6 * THIN_M)
     tallest = min(plane[3] - SLAB_M / 2, 0.75 * limit, TALLEST_M)
     support = above = below = objects = su = sv = uu = uv = vv = 0.0
     bare = 1e-30
@@ -183,4 +190,4 @@ def _examine(sample: np.ndarray, plane: np.ndarray, limit: float) -> tuple:
     su, sv = su / bare, sv / bare
     uu, uv, vv = uu / bare - su * su, uv / bare - su * sv, vv / bare - sv * sv
     least = (uu + vv) / 2 - np.sqrt(((uu - vv) / 2) ** 2 + uv * uv)
-    return support, bare, CELL_M * np.sqrt(max(least, 0.0)), above, below, objects
+    return support, bare, CELL_M * np.sqrt(max(least, 0.0)), thin / thick, above, below, objects

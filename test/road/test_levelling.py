@@ -15,6 +15,7 @@ from msgrid_training.perturb import mounting
 BAND = (0.15, 3.15)
 SIXTEEN = {"beams": 16, "elevation_deg": (-15, 15)}
 WALLS = tuple(Placed("wall", 0, y, size=(140, 0.3, 5)) for y in (-5.5, 8.5))
+QUEUE = (Placed("truck", 2, 2.6), Placed("truck", 2, -2.6), Placed("van", 7, 0))
 TURN = st.floats(-np.pi, np.pi)
 TILT = st.floats(-0.27, 0.27)
 
@@ -60,6 +61,7 @@ SCENES = {
     "own roof": (Sensor(beams=32, elevation_deg=(-30, 10), carrier=True), Street()),
     "wall beside": (Sensor(), Street(objects=(Placed("wall", 0, 1.3),))),
     "truck ahead": (Sensor(azimuth_deg=(-41, 41)), Street(objects=(Placed("truck", 7, 1.5),))),
+    "queue": (Sensor(azimuth_deg=(-41, 41)), Street(objects=QUEUE)),
     "steep hill ahead": (Sensor(azimuth_deg=(-41, 41)), Street(20, (10, 200))),
     "garage": (Sensor(**SIXTEEN), Street(0, ceiling_m=2.4, scenery=False, objects=WALLS)),
     "garage, low": (Sensor(height_m=0.6, **SIXTEEN), Street(0, ceiling_m=2.4, objects=WALLS)),
@@ -113,3 +115,8 @@ def test_nuscenes_with_the_carriers_roof(data):
     found = survey(read_scan(data / "sensors/nuscenes_hdl32.pcd.bin"), BAND).mounting
     assert found.measured and found.tilt_deg < 3
     assert found.height == pytest.approx(1.84, abs=0.1)
+
+
+def test_desks_indoors_are_not_the_ground(data):
+    rooms = sorted(data.glob("sensors/*.pcd"))
+    assert rooms and not any(survey(read_scan(room), BAND).mounting.measured for room in rooms)
