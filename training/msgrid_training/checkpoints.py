@@ -60,7 +60,7 @@ class RunFolder:
                 fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):
                 raise MsgridError(f"another run is training in {self.path}") from None
-            for name in (CHECKPOINT, LATEST):
+            for name in (CHECKPOINT, LATEST, WEIGHTS):
                 for leftover in self.path.glob(f".{name}.*.partial"):
                     shutil.rmtree(leftover)
             yield
@@ -97,17 +97,19 @@ class RunFolder:
                 checkpoint = Checkpoint(Progress(**progress), state)
         except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
             raise MsgridError(f"{path}: damaged, or not a msgrid checkpoint: {error}") from None
-        if changes := list(_differences(recipe, self.recipe)):
+        if changes := list(differences(recipe, self.recipe)):
             raise MsgridError(
                 f"{self.path} holds another run: {'; '.join(changes[:3])}. "
-                "Repeat its command to resume it, or name a new folder"
+                "Repeat its command to resume it; for another run, or to fine-tune its weights "
+                "with --weights, name a new folder"
             )
         return checkpoint
 
 
-def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
+def differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
+    """A phrase for each value that differs between two nested dictionaries."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
-            yield from _differences(old.get(key), new.get(key), f"{name}.{key}" if name else key)
+            yield from differences(old.get(key), new.get(key), f"{name}.{key}" if name else key)
     elif old != new:
         yield f"{name} was {json.dumps(old)} and is now {json.dumps(new)}"

@@ -1,16 +1,45 @@
 """Starting a network from another one's weights, also when their classes differ."""
 
+from dataclasses import replace
+
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.network import Network
+from msgrid_ros.model.settings import ModelSettings
 
 
 def inherit(network: Network, parent: Network) -> None:
-    """Copy every tensor that fits. The others keep their fresh values."""
+    """Copy all that fits. A class keeps what it learned under its name; a new one starts fresh."""
     mine, theirs = network.state_dict(), parent.state_dict()
-    fitting = {n: x for n, x in theirs.items() if n in mine and x.shape == mine[n].shape}
-    if 2 * len(fitting) < len(mine):
+    new, old = ([name.lower() for name in net.settings.classes] for net in (network, parent))
+    axes, filled = _class_axes(network.settings) if new != old else {}, 0
+    for name in mine.keys() & theirs.keys():
+        target, source = mine[name], theirs[name]
+        if name in axes:
+            target, source = target.movedim(axes[name], 0), source.movedim(axes[name], 0)
+            if target[: -len(new)].shape != source[: -len(old)].shape:
+                continue
+            target[: -len(new)] = source[: -len(old)]
+            for label in set(new) & set(old):
+                target[new.index(label) - len(new)] = source[old.index(label) - len(old)]
+        elif target.shape == source.shape:
+            target.copy_(source)
+            filled += 1
+    if 2 * filled < len(mine):
         raise MsgridError(
-            f"the weights fill only {len(fitting)} of this model's {len(mine)} tensors: "
+            f"the weights fill only {filled} of this model's {len(mine)} tensors: "
             "they belong to another preset"
         )
-    network.load_state_dict(mine | fitting)
+
+
+def _class_axes(settings: ModelSettings) -> dict[str, int]:
+    """The tensors that end, along some axis, in one entry for each class."""
+    try:
+        wider = Network(replace(settings, classes=(*settings.classes, "another"))).state_dict()
+    except MsgridError:  # it has settings for each class, such as anchors
+        return {}
+    return {
+        name: axis
+        for name, tensor in Network(settings).state_dict().items()
+        for axis, size in enumerate(tensor.shape)
+        if wider[name].shape[axis] == size + 1
+    }

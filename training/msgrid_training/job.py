@@ -2,19 +2,20 @@
 
 import hashlib
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
 from msgrid_ros.errors import MsgridError
-from msgrid_ros.io.kitti_layout import Frame
 from msgrid_ros.model import weights
 from msgrid_ros.typed import parse
 from msgrid_training import machine
-from msgrid_training.checkpoints import WEIGHTS
+from msgrid_training.checkpoints import CHECKPOINT, WEIGHTS, differences
 from msgrid_training.data.dataset import Scenes
 from msgrid_training.settings import Layer, Settings, merge
 from msgrid_training.sources import Source, check_held_out, own_classes
@@ -23,7 +24,7 @@ from msgrid_training.trainer import Options, run_folder, train
 
 class Job(NamedTuple):
     settings: Settings
-    frames: list[Frame]
+    sources: Sequence[Source]
     options: Options
 
 
@@ -43,11 +44,16 @@ def plan(sources: Sequence[Source], chosen: Layer, start: Path | None, options: 
     # Thresholds were chosen for the old weights, so they are not inherited.
     model = {**(asdict(inherited) if parent else {}), "classes": classes, "min_scores": ()}
     settings = parse(Settings, merge({"model": model}, chosen))
-    return Job(settings, frames, replace(options, initial=parent, sources=described))
+    labels = {str(label) for frame in frames for label in frame.labels}
+    known = labels | {name for label, name in settings.data.aliases if label in labels}
+    for name in settings.model.classes if frames else ():
+        if name.lower() not in known and name not in inherited.classes:
+            raise MsgridError(f"no label is a {name!r}; there are {', '.join(sorted(labels))}")
+    return Job(settings, sources, replace(options, initial=parent, sources=described))
 
 
 def run(job: Job, out: Path, device: str) -> None:
-    settings, frames, options = job
+    settings, sources, options = job
     fabric = machine.connect(device)
     checkpoint = run_folder(out, settings, options, fabric).read()
     finished = checkpoint and checkpoint.progress.done >= 1 and (out / WEIGHTS).exists()
@@ -57,19 +63,38 @@ def run(job: Job, out: Path, device: str) -> None:
             f"--weights {shlex.quote(str(out / WEIGHTS))} and name a new --out."
         )
         return
-    fabric.print(
-        f"Reading {len(frames):,} frames for {', '.join(settings.model.classes)}", flush=True
-    )
-    scenes = Scenes(frames, settings.model, settings.data, settings.run.seed)
-    fabric.print(f"Training on {scenes.epoch:,} scans, on {fabric.device}", flush=True)
-    try:
+    for source in sources:
+        fabric.print(f"Reading {len(source.frames):,} frames of split {source.split}", flush=True)
+    frames = [frame for source in sources for frame in source.frames]
+    with _explained(machine.settle(settings, fabric.device), out):
+        scenes = Scenes(frames, settings.model, settings.data, settings.run.seed)
+        fabric.print(f"Training on {fabric.device} with {_contents(scenes)}", flush=True)
         path = train(scenes, settings, out, options, fabric)
+    fabric.print(f"The {'final weights' if path.name == WEIGHTS else 'weights so far'}: {path}")
+
+
+def _contents(scenes: Scenes) -> str:
+    classes, labels = scenes.model.classes, scenes.bank.labels
+    counts = (f"{name} {(labels == number).sum():,}" for number, name in enumerate(classes))
+    return f"{scenes.epoch:,} scans and these objects: {', '.join(counts)}"
+
+
+@contextmanager
+def _explained(settings: Settings, out: Path) -> Iterator[None]:
+    """Report the failures that a user's choices cause as such."""
+    try:
+        yield
     except torch.cuda.OutOfMemoryError:
-        batch = machine.settle(settings, fabric.device).run.batch
         raise MsgridError(
-            f"the GPU ran out of memory with {batch} scenes a step: lower --batch"
+            f"the GPU ran out of memory with {settings.run.batch} scenes a step: lower --batch"
         ) from None
-    if path.name == WEIGHTS:
-        fabric.print(f"Finished. The weights are {path}")
-    else:
-        fabric.print(f"Stopped; the same command resumes. The weights so far are {path}")
+    except (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError) as error:
+        # Values that are fine alone may not fit together, as five heads in a width of 48.
+        default = Settings(optimiser=settings.optimiser, run=settings.run)
+        if settings == default or (out / CHECKPOINT).exists():
+            raise
+        changes = "; ".join(islice(differences(asdict(default), asdict(settings)), 5))
+        raise MsgridError(
+            f"training cannot start: {type(error).__name__}: {error}\n"
+            f"Check the settings that differ from the defaults: {changes}"
+        ) from error

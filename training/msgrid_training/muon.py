@@ -21,20 +21,21 @@ def is_hidden(weight: Tensor) -> bool:
 
 
 def orthogonalise(x: Tensor) -> Tensor:
-    """Move the singular values of (B, rows, columns) matrices close to 1; rows ≤ columns.
+    """Move the singular values of (B, rows, columns) matrices close to 1; rows ≥ columns.
 
     The Newton-Schulz iteration runs on the small Gram matrices, which takes float32.
     """
     a, b, c = _QUINTIC
-    x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=1e-12)
-    gram, product = x @ x.mT, None
-    for remaining in reversed(range(_ITERATIONS)):
+    gram = x.mT @ x
+    squared_norms = gram.diagonal(dim1=1, dim2=2).sum(dim=1).clamp(min=1e-24).view(-1, 1, 1)
+    gram, product = gram / squared_norms, squared_norms.rsqrt()
+    for iteration in range(_ITERATIONS):
         factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
         factor.diagonal(dim1=1, dim2=2).add_(a)
-        product = factor if product is None else factor @ product
-        if remaining:
+        product = product @ factor if iteration else product * factor
+        if iteration < _ITERATIONS - 1:
             gram = factor @ gram @ factor
-    return torch.matmul(product, x)  # type: ignore[arg-type]
+    return x @ product
 
 
 class Orthogonaliser:
@@ -51,18 +52,17 @@ class Orthogonaliser:
         for shape, places in zip(shapes, torch.arange(self.size).split(sizes), strict=True):
             # Sparse weights are (K, I, O); dense ones have their outputs first.
             matrix = places.view(-1, shape[2]) if len(shape) == 3 else places.view(shape[0], -1)
-            matrix = matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
-            shared = padded and matrix.shape[1] <= _MAX_PADDED_SIDE
+            matrix = matrix.T if matrix.shape[0] < matrix.shape[1] else matrix
+            shared = padded and len(matrix) <= _MAX_PADDED_SIDE
             groups[None if shared else matrix.shape].append(matrix)
         self.batches = [self._batch(group, device) for group in groups.values()]
 
     def __call__(self, vector: Tensor) -> Tensor:
         vector = torch.nn.functional.pad(vector, (0, 1))
-        result = torch.empty_like(vector)
         for shape, places, scales in self.batches:
             matrices = orthogonalise(vector.index_select(0, places).view(shape))
-            result.scatter_(0, places, matrices.mul_(scales).flatten())
-        return result[:-1]
+            vector.scatter_(0, places, matrices.mul_(scales).flatten())
+        return vector[:-1]
 
     def _batch(
         self, matrices: Sequence[Tensor], device: torch.device
@@ -72,5 +72,5 @@ class Orthogonaliser:
         places = torch.full((len(matrices), max(rows), max(columns)), self.size)
         for slot, matrix in zip(places, matrices, strict=True):
             slot[: matrix.shape[0], : matrix.shape[1]] = matrix
-        scales = _ADAM_RMS * torch.tensor(columns).sqrt().view(-1, 1, 1)
+        scales = _ADAM_RMS * torch.tensor(rows).sqrt().view(-1, 1, 1)
         return places.shape, places.flatten().to(device), scales.to(device)

@@ -87,10 +87,11 @@ class Optimiser:
         the gradient counts as zero and the step's normalisation statistics are discarded.
         """
         state, count = self.state, len(self.gradient)
-        gradient = share(self._differentiate(loss * state.loss_scale)) / state.loss_scale
-        norm = torch.linalg.vector_norm(gradient)
+        gradient = share(self._differentiate(loss * state.loss_scale))
+        norm = torch.linalg.vector_norm(gradient) / state.loss_scale
         sound = norm.isfinite()
-        gradient = torch.where(sound, gradient * (self.settings.clip / norm).clamp(max=1), 0.0)
+        clipping = (self.settings.clip / norm).clamp(max=1)  # 0 or NaN, if the norm is not finite
+        gradient.mul_(clipping / state.loss_scale).nan_to_num_(0.0)
         self._descend(state.values[:count], gradient, number, done)
 
         if buffers := self.tensors[len(self.parameters) :]:
@@ -122,7 +123,7 @@ class Optimiser:
         decaying.mul_(1 - rate * settings.weight_decay)
         if split:
             momentum = self.state.momentum[:split].lerp_(gradient[:split], 1 - _MUON_MOMENTUM)
-            ahead = gradient[:split].lerp(momentum, _MUON_MOMENTUM)
+            ahead = gradient[:split].lerp_(momentum, _MUON_MOMENTUM)
             values[:split].sub_(self.orthogonalise(ahead), alpha=rate)
         momentum = self.state.momentum[split:].lerp_(gradient[split:], 1 - beta1)
         variance = self.state.variance.lerp_(gradient[split:].square(), 1 - beta2)

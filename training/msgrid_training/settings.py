@@ -53,6 +53,15 @@ class Settings:
     optimiser: MuonSettings | OneCycleSettings = MuonSettings()
     run: RunSettings = RunSettings()
 
+    def __post_init__(self) -> None:
+        classes, data = self.model.classes, self.data
+        distinct = len({name.lower() for name in classes if name}) == len(classes) > 0
+        require(distinct, "model.classes", "one or more different names")
+        fitting = len(self.model.min_scores) in (0, len(classes))
+        require(fitting, "model.min_scores", "empty, or one number for each class")
+        for name in ("mirror", "slope", "half_beams", "quarter_beams"):
+            require(0 <= getattr(data, name) <= 1, f"data.{name}", "a chance from 0 to 1")
+
 
 def load_settings(preset: str = "default", *overrides: str) -> Settings:
     """A preset's name or file, changed by overrides such as "model.tilt=none"."""

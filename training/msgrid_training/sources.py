@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgrid_ros.errors import MsgridError
+from msgrid_ros.io.kitti import DONT_CARE
 from msgrid_ros.io.kitti_layout import ALL, Frame, list_frames
 
 
@@ -32,9 +33,7 @@ def read_sources(roots: Sequence[Path], splits: Sequence[str]) -> list[Source]:
         raise MsgridError("there are more --split options than --data folders")
     sources = []
     for root, split in zip_longest(roots, splits):
-        folders = (root, root / "training", root / "object", root / "kitti", root / "..")
-        listed = any((folder / "ImageSets").is_dir() for folder in folders[: 4 + _inner(root)])
-        split = split or ("train" if listed else ALL)
+        split = split or ("train" if _has_lists(root) else ALL)
         sources.append(Source(split, list_frames(root, split)))
     return sources
 
@@ -42,7 +41,7 @@ def read_sources(roots: Sequence[Path], splits: Sequence[str]) -> list[Source]:
 def own_classes(frames: Sequence[Frame]) -> list[str]:
     """The labels of the frames that are not KITTI's, commonest first."""
     counts = Counter(str(label) for f in frames if not f.calibration for label in f.labels)
-    return [label for label, _ in counts.most_common()]
+    return [label for label, _ in counts.most_common() if label != DONT_CARE]
 
 
 def check_held_out(validation: Sequence[Frame], training: Sequence[Frame]) -> None:
@@ -54,6 +53,6 @@ def check_held_out(validation: Sequence[Frame], training: Sequence[Frame]) -> No
         )
 
 
-def _inner(root: Path) -> bool:
-    """Whether this is KITTI's `training` folder, whose lists lie beside it."""
-    return root.resolve().name == "training"
+def _has_lists(root: Path) -> bool:
+    beside = (root / "label_2").is_dir() and (root / "../ImageSets").is_dir()
+    return beside or (root / "ImageSets").is_dir() or any(root.glob("*/ImageSets"))

@@ -1,8 +1,10 @@
 """The training loop."""
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from time import monotonic
@@ -120,14 +122,15 @@ def _loop(
     stream = machine.batches(scenes, run.batch, now.steps, fabric, options.workers)
     saved, clock = monotonic(), None
     monitor = Monitor(folder.path if leads else None, now, scenes_a_step, options.label)
-    with closing(stream), monitor:
+    with _deferred_signals() as signals, closing(stream), monitor:
         if now.steps:
             monitor.say(f"resuming after step {now.steps}, {now.done:.0%} of the run")
         for batch in stream:
             losses, norm = learner.step(batch, now)
             # The clock leaves out the first step, which compiles kernels, and validation.
             tick = monotonic()
-            elapsed, stop = fabric.broadcast((tick - (clock or tick), tick >= options.stop_at))
+            stop = tick >= options.stop_at or bool(signals)
+            elapsed, stop = fabric.broadcast((tick - (clock or tick), stop))
             before, clock = now, tick
             now = _advance(now, elapsed, run, scenes.epoch / scenes_a_step)
             monitor.record(now, losses, norm, learner.settings.optimiser.at(before.done)[0])
@@ -138,12 +141,37 @@ def _loop(
                 folder.write(Checkpoint(now, learner.optimiser.state))
                 _write_weights(learner, folder, now)
                 saved = monotonic()
-            if leads and validate and options.validation:
+            if leads and validate and options.validation and not signals:
                 _validate(learner, options.validation, monitor, now.steps)
                 clock = monotonic()
             if stop:
                 break
+        if now.done < 1:
+            monitor.say(f"paused after step {now.steps}; the same command resumes the run")
     return now
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Hold back the first Ctrl-C or SIGTERM until the block has ended. Yields those that came."""
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    main = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in numbers if main}
+    received: list[int] = []
+
+    def hold(number: int, _: Any) -> None:
+        received.append(number)
+        signal.signal(number, handlers[signal.Signals(number)])
+
+    for number in handlers:
+        signal.signal(number, hold)
+    try:
+        yield received
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if received:
+        signal.raise_signal(received[0])
 
 
 def _advance(now: Progress, seconds: float, run: RunSettings, steps_an_epoch: float) -> Progress:
