@@ -141,7 +141,7 @@ def _boxes(axes: Axes, boxes: np.ndarray, colours: list[str], view: Projection, 
     vertices = corners(boxes)
     front, roof = vertices[:, 4:6], vertices[:, 4:].mean(axis=1, keepdims=True)
     tip = front.mean(axis=1, keepdims=True)
-    chevrons = np.concatenate([front - (tip - roof) * 0.55, tip], axis=1)[:, [[0, 2], [1, 2]]]
+    chevrons = np.concatenate([front - (tip - roof) * 0.45, tip], axis=1)[:, [[0, 2], [1, 2]]]
     lines = view(np.concatenate([vertices[:, EDGES], chevrons], axis=1))
     each = [colour for colour in colours for _ in range(lines.shape[1])]
     floors = [to_rgba(colour, 0.12) for colour in colours]
@@ -156,7 +156,7 @@ def _overview(axes: Axes, scene: _Scene, chosen: int | None) -> None:
     shown = np.vstack([bulk, footprints.reshape(-1, 2), np.array([(-4, -4), (4, 4)])])
     _frame(axes, shown, 0.06, "From above, x to the right")
     turn = np.linspace(0, 2 * np.pi, 181)
-    for radius in (10, 20, 40, 60, 80):
+    for radius in (20, 40, 60, 80):
         axes.plot(radius * np.cos(turn), radius * np.sin(turn), color=_RULE, lw=0.7, zorder=0)
         place = radius * 0.6, radius * -0.8
         axes.text(*place, f"{radius} m", color=_FAINT, size=9, clip_on=True)
@@ -164,7 +164,7 @@ def _overview(axes: Axes, scene: _Scene, chosen: int | None) -> None:
     bands = np.digitize(scene.points[:, 2], [0.5, 1.0, 1.6, 2.4])
     for band, shade in enumerate(colormaps["bone"](np.linspace(0.6, 0.95, 5))):
         _dots(axes, scene.points[bands == band, :2], shade, 1.2)
-    _dots(axes, scene.generated[:, :2], _GENERATED, 1.4, zorder=3)
+    _dots(axes, scene.generated[:, :2], _GENERATED, 1.0, alpha=0.8, zorder=3)
     colours = [_colour(label) for label in scene.labels]
     _boxes(axes, scene.boxes, colours, lambda xyz: xyz[..., :2], 1.3)
     axes.plot(0, 0, marker=">", color=_INK, ms=9, mec=_PANEL, zorder=5)
@@ -214,8 +214,8 @@ def _close_up(axes: Axes, scene: _Scene, chosen: int, view: Projection, caption:
         return cloud[contains(box, cloud, margin)[0]]
 
     _frame(axes, view(corners(box)[0]), 0.15, caption)
-    _dots(axes, view(near(scene.road, 2.0)), _ROAD, 2.2)
-    _dots(axes, view(near(scene.points, 0.15)), _INK, 2.4, alpha=0.9)
+    _dots(axes, view(near(scene.road, 2.0)), _ROAD, 2.0, alpha=0.5)
+    _dots(axes, view(near(scene.points, 0.15)), _INK, 2.0, alpha=0.75)
     _dots(axes, view(near(scene.generated, 0.3)), _GENERATED, 4.2, alpha=0.9, zorder=3)
     _boxes(axes, box, [_colour(scene.labels[chosen])], view, 1.2)
 

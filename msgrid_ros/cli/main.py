@@ -1,7 +1,6 @@
 """The `msgrid` command: its subcommands, and how it ends."""
 
 import importlib
-import importlib.util
 import io
 import signal
 import sys
@@ -17,8 +16,6 @@ _TAKE_ROS_ARGS = ("node", "replay")
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 for _name in COMMANDS:
-    if not importlib.util.find_spec(f"msgrid_ros.cli.{_name}"):
-        continue
     _open = _name in _TAKE_ROS_ARGS
     app.command(context_settings={"allow_extra_args": _open, "ignore_unknown_options": _open})(
         getattr(importlib.import_module(f"msgrid_ros.cli.{_name}"), _name)

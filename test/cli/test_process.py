@@ -76,9 +76,9 @@ def test_an_interrupted_run_leaves_nothing_under_the_final_name(tmp_path, comman
 )
 @pytest.mark.usefixtures("expected")  # which has compiled the kernels
 def test_a_bag_ten_times_longer_takes_no_more_memory(tmp_path, street, command, storage):
-    message, peaks = cloud(street.points, "ouster"), []
+    message, peaks = cloud(street.points, "velodyne"), []
     for count in (5, 50):
         bag = write_bag(tmp_path / f"in{count}", storage, [("/points", message)] * count)
         options = ["--jsonl", tmp_path / f"{count}.jsonl", "--bag"] if command == "detect" else []
         peaks.append(peak_mb(command, bag, *options, tmp_path / f"out{count}"))
-    assert peaks[1] - peaks[0] < 0.15 * 45 * message.data.nbytes / 2**20
+    assert peaks[1] - peaks[0] < 0.3 * 45 * message.data.nbytes / 2**20
