@@ -3,7 +3,8 @@
 import statistics
 import sys
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,9 +52,9 @@ class Demo:
         self._sent: deque[tuple[Frame, float]] = deque(maxlen=KEPT)
         self._latencies_ms: list[float] = []
         self._last: tuple[Frame, Any] | None = None
-        self._clouds: dict[str, deque[Any]] = defaultdict(lambda: deque(maxlen=3))
+        self._clouds: deque[tuple[str, Any]] = deque(maxlen=3 * len(PICTURED_TOPICS))
         for topic in PICTURED_TOPICS:
-            node.create_subscription(installed_type(CLOUD), topic, self._clouds[topic].append, 2)
+            node.create_subscription(installed_type(CLOUD), topic, partial(self._keep, topic), 2)
 
     def run(self, source: Source, process: Any) -> None:
         ready = self._player.clouds.get_subscription_count
@@ -75,12 +76,20 @@ class Demo:
         print(f"Picture: {self._draw(source, *self._last).absolute()}")
 
     def _settled(self, count: int) -> bool:
-        return self._listener.accounted >= count and all(map(self._cloud, PICTURED_TOPICS))
+        """Whether the node is done with every cloud, and all that it sent has come."""
+        return (
+            self._listener.accounted >= count
+            and len(self._latencies_ms) >= int(self._listener.values.get("answered", 0))
+            and all(map(self._cloud, PICTURED_TOPICS))
+        )
+
+    def _keep(self, topic: str, cloud: Any) -> None:
+        self._clouds.append((topic, cloud))
 
     def _cloud(self, topic: str) -> Any:
         """The message on this topic that belongs to the last answer, if it has come."""
         header = self._last[1].header if self._last else None
-        return next((cloud for cloud in self._clouds[topic] if cloud.header == header), None)
+        return next((c for name, c in self._clouds if (name, c.header) == (topic, header)), None)
 
     def _print(self, answer: Any) -> None:
         now, stamp = time.monotonic(), nanoseconds(answer.header.stamp)

@@ -24,7 +24,7 @@ from msgrid_ros.ros.health import ERROR, STALE, Health
 from msgrid_ros.ros.inbox import Inbox
 from msgrid_ros.ros.outputs import Outputs, moved
 from msgrid_ros.ros.parameters import Parameters
-from msgrid_ros.ros.session import POLL_S, Session, cloud_topics, ros_session
+from msgrid_ros.ros.session import POLL_S, Session, cloud_topics, make_room_for_clouds, ros_session
 from msgrid_ros.ros.transforms import TargetFrame
 
 if TYPE_CHECKING:
@@ -209,6 +209,7 @@ def _refuse_impossible_transitions(node: LifecycleNode) -> None:
 
 def run(arguments: Sequence[str]) -> None:
     """Run the node until SIGINT or SIGTERM."""
+    make_room_for_clouds()
     with ros_session(arguments) as session:
         node = DetectorNode(session)
         if node.settings["autostart"]:

@@ -1,12 +1,9 @@
 """A recording, published at its own rate."""
 
-import os
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from rclpy.duration import Duration
-from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import PointCloud2
@@ -16,7 +13,7 @@ from msgrid_ros.errors import MsgridError
 from msgrid_ros.io.frames import NS_PER_S, Frame, Source, Transform
 from msgrid_ros.io.messages import cloud_message, header_message, installed_type, transforms_message
 from msgrid_ros.ros.inbox import with_overrides
-from msgrid_ros.ros.session import Session
+from msgrid_ros.ros.session import Session, make_room_for_clouds
 
 CLOCK_PERIOD_S = 0.025
 MAX_CATCH_UP_S = 0.05
@@ -26,27 +23,12 @@ LINGER_S = 3.0
 """How long the end waits for subscribers to confirm the last cloud."""
 
 
-def _node_for_large_clouds(session: Session) -> Node:
-    """A node whose Fast DDS can send a scan at once, unless the user has a profile of their own.
-
-    It must be the process's first node, since that is when the profile is read.
-    """
-    names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-    if any(map(os.getenv, names)) or any(Path().glob("DEFAULT_FAST*_PROFILES.xml")):
-        return session.node("replay")
-    os.environ.update(dict.fromkeys(names, str(Path(__file__).with_name("fastdds.xml"))))
-    try:
-        return session.node("replay")
-    finally:
-        for name in names:
-            del os.environ[name]
-
-
 class Player:
     """Publishes clouds reliably, transforms on /tf and /tf_static, and if asked /clock."""
 
     def __init__(self, session: Session, topic: str = "points", clock: bool = False) -> None:
-        self.node = node = _node_for_large_clouds(session)
+        make_room_for_clouds()
+        self.node = node = session.node("replay")
         self._session, self._log = session, node.get_logger()
         self.clouds = with_overrides(node.create_publisher, PointCloud2, topic, 10)
         self._moving = node.create_publisher(TFMessage, "/tf", 100)

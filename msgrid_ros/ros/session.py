@@ -78,6 +78,17 @@ def ros_session(arguments: Sequence[str] = ()) -> Iterator[Session]:
             signal.signal(name, signal.SIG_IGN if session.stopped else handler)
 
 
+def make_room_for_clouds() -> None:
+    """Let Fast DDS send a whole scan at once, unless the user has a profile of their own.
+
+    Call it before the process's first node. Otherwise each large cloud overruns the shared memory,
+    and it and the small messages around it must be sent again.
+    """
+    names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+    if not any(map(os.getenv, names)) and not any(Path().glob("DEFAULT_FAST*_PROFILES.xml")):
+        os.environ.update(dict.fromkeys(names, str(Path(__file__).with_name("fastdds.xml"))))
+
+
 def _can_write_logs() -> bool:
     home = os.environ.get("ROS_HOME") or "~/.ros"
     try:

@@ -1,0 +1,69 @@
+"""Publishers of every kind and pace."""
+
+from diagnostic_msgs.msg import DiagnosticStatus
+
+from ros.harness import cloud, detector, stamps
+
+
+def sparse(street):
+    """Small enough that best effort delivers it."""
+    return cloud(street[::40])
+
+
+def test_best_effort_and_reliable_publishers_take_turns(node, street):
+    for reliable in (False, True, False, True):
+        node.connect(reliable)
+        node.answers.clear()
+        if reliable:
+            sent = [cloud(street) for _ in range(3)]
+            assert stamps(map(node.ask, sent)) == stamps(node.answers) == stamps(sent)
+        else:
+            node.insist(lambda: sparse(street), lambda: node.answers)
+            node.totals()
+
+
+def test_both_kinds_at_once_are_each_heard_once(node, street):
+    driver = node.advertise(reliable=False)
+    node.insist(lambda: sparse(street), lambda: node.answers, driver)
+    before = node.totals()
+    for points in (street, street[::40]) * 3:
+        node.ask(cloud(points))
+    assert node.totals()["received"] == before["received"] + 6
+    node.node.destroy_publisher(driver)
+    node.wait(lambda: node.listener.values["publisher_reliability"] == "reliable")
+
+
+def test_a_burst_is_counted_in_full_and_the_newest_cloud_is_answered(node, scan):
+    before, sent = node.totals(), [cloud(scan.points) for _ in range(18)]
+    for message in sent:
+        node.publisher.publish(message)
+    node.wait(lambda: node.answers_to(sent[-1]))
+    new = {name: total - before[name] for name, total in node.totals().items()}
+    assert (new["received"], new["lost"]) == (18, 0)
+    assert new["answered"] == len(node.answers) == 18 - new["dropped"] < 18
+    assert stamps(node.answers) == sorted(stamps(node.answers))
+    assert "clouds come faster than they are answered" in node.log
+
+
+def test_silence_turns_stale_and_lists_the_topics_that_exist(node):
+    elsewhere = node.advertise(topic="lidar/top")
+    status = node.wait(lambda: node.status_says(elsewhere.topic_name))
+    assert status.level == DiagnosticStatus.STALE
+    assert f"no cloud on {node.namespace}/points" in status.message
+    assert "road_points" not in status.message
+    node.wait(lambda: elsewhere.topic_name in node.log)
+    node.node.destroy_publisher(elsewhere)
+
+
+def test_a_second_node_in_its_own_namespace_with_other_settings(node, street):
+    """It starts after a best-effort driver, on simulated time that never moves."""
+    with detector("use_sim_time:=true", "min_scor:=0.3", topic="rear", connect=False) as other:
+        other.connect(reliable=False, topic="rear")
+        other.insist(lambda: cloud(street[::40], "other"), lambda: other.answers)
+        first = node.ask(cloud(street, "first"))
+        assert node.answers == [first]
+        assert {answer.header.frame_id for answer in other.answers} == {"other"}
+        assert other.wait(lambda: other.status_says("no cloud")).level == DiagnosticStatus.STALE
+        assert "'min_scor'; did you mean 'min_score'?" in other.log
+        other.process.terminate()
+        assert other.process.wait(60) == 0
