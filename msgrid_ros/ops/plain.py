@@ -65,10 +65,14 @@ def linear(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None
 ) -> Tensor:
     """A linear layer with an (O, I) weight, followed by "relu", "gelu" or nothing."""
-    out = nn.functional.linear(x, weight, bias)
+    return activate(nn.functional.linear(x, weight, bias), activation)
+
+
+def activate(x: Tensor, activation: str | None) -> Tensor:
+    """The second half of `linear`. It may overwrite x."""
     if activation is None:
-        return out
-    return out.relu_() if activation == "relu" else nn.functional.gelu(out)
+        return x
+    return x.relu_() if activation == "relu" else nn.functional.gelu(x)
 
 
 def attention(qkv: Tensor, groups: Sequence[int]) -> Tensor:

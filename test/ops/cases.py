@@ -109,7 +109,7 @@ def attention(boxes, groups, heads, channels, spread=1):
 DENSE_CASES = {  # only the CPU has kernels for these
     "linear-48-96-gelu": partial(linear, (3, 70), 48, 96, "gelu"),
     "linear-7-35-relu": partial(linear, (131,), 7, 35, "relu"),
-    "linear-no-bias": partial(linear, (2, 9), 48, 144, bias=False),
+    "linear-no-bias": partial(linear, (2, 90), 48, 144, bias=False),
     "linear-vector": partial(linear, (), 64, 1),
     "linear-empty": partial(linear, (0, 5), 16, 16),
     "attention": partial(attention, 3, [64, 216], 2, 24),
@@ -172,3 +172,9 @@ def check(module, name, device=CPU, prepare=lambda tensor: tensor):
     moved = [prepare(a.to(device)) if torch.is_tensor(a) else a for a in arguments]
     actual = getattr(module, operation)(*moved)
     torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4, check_device=False)
+
+
+def assert_same_with_gradients(actual, expected, inputs):
+    direction = torch.randn_like(expected)
+    both = [(out, torch.autograd.grad(out, inputs, direction)) for out in (actual, expected)]
+    torch.testing.assert_close(*both, rtol=1e-4, atol=1e-4)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from msgrid_ros.ops import cpu
+from msgrid_ros.ops import cpu, plain
 from ops import cases
 
 EACH_OPERATION = [
@@ -45,12 +45,14 @@ def test_inputs_may_be_strided_parameters_or_inference_tensors(name):
         cases.check(cpu, name)
 
 
-@pytest.mark.parametrize("name", ["merge", "linear-7-35-relu", "attention", "overlap"])
-def test_a_kernel_without_a_backward_rule_does_not_cut_the_gradient(name):
+@pytest.mark.parametrize("name", ["merge", "overlap", *cases.DENSE_CASES])
+def test_gradients_match_those_of_the_definition(name):
     operation, arguments = cases.build(name)
     arguments = [strided_parameter(a) if torch.is_tensor(a) else a for a in arguments]
-    result = getattr(cpu, operation)(*arguments)
-    assert (result[1] if name == "merge" else result).requires_grad
+    inputs = [a for a in arguments if torch.is_tensor(a) and a.requires_grad]
+    results = [getattr(module, operation)(*arguments) for module in (cpu, plain)]
+    actual, expected = (result[1] if name == "merge" else result for result in results)
+    cases.assert_same_with_gradients(actual, expected, inputs)
 
 
 def run(name):

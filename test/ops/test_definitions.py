@@ -19,12 +19,6 @@ NEEDS_SPCONV = pytest.mark.skipif(not importlib.util.find_spec("spconv"), reason
 SIDE = 8
 
 
-def assert_same_with_gradients(actual, expected, inputs):
-    direction = torch.randn_like(expected)
-    both = [(out, torch.autograd.grad(out, inputs, direction)) for out in (actual, expected)]
-    torch.testing.assert_close(*both, rtol=1e-4, atol=1e-4)
-
-
 @pytest.mark.parametrize("engine", [*ENGINES, pytest.param("spconv", marks=NEEDS_SPCONV)])
 @pytest.mark.parametrize(
     ("size", "padding", "stride"), [(3, 1, 1), (2, 0, 2), (3, 1, 2)], ids=["same", "halve", "wide"]
@@ -52,7 +46,7 @@ def test_sparse_convolution_equals_a_dense_one(engine, size, padding, stride):
         with torch.no_grad():
             fused = ops.convolve(features, neighbours, weight, bias, residual, relu=True)
     torch.testing.assert_close(fused, expected, rtol=1e-4, atol=1e-4)
-    assert_same_with_gradients(actual, expected, (features, weight, bias, residual))
+    cases.assert_same_with_gradients(actual, expected, (features, weight, bias, residual))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -65,7 +59,7 @@ def test_ball_max_and_its_gradient_equal_a_masked_maximum(engine):
     with ops.use(engine):
         actual, filled = ops.ball_max(values, positions, counts, queries, radii)
     assert torch.equal(filled[..., 0], near.any(dim=2)) and filled.any()
-    assert_same_with_gradients(actual, expected, values)
+    cases.assert_same_with_gradients(actual, expected, values)
 
 
 @given(st.lists(st.integers(-(1 << 63), keys.DEAD - 1) | st.integers(0, 5), max_size=30))

@@ -39,3 +39,12 @@ def aligned(rows: int, columns: int) -> np.ndarray:
     buffer = np.empty(rows * columns + LANES, np.float32)
     skip = -np.int64(buffer.ctypes.data) // 4 % LANES
     return buffer[skip : skip + rows * columns].reshape(rows, columns)
+
+
+@jit.serial
+def count_to(n: int) -> np.ndarray:
+    """The list of rows that makes a sparse product a dense one."""
+    order = np.empty(n, np.int32)
+    for i in range(n):
+        order[i] = i
+    return order

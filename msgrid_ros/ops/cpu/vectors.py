@@ -8,7 +8,7 @@ not notice a change to this file: after one, delete `__pycache__`.
 from llvmlite import ir
 from numba import types
 
-from msgrid_ros.ops.cpu.llvm import AVX512, I32, I64, INTS, LANES, emitted
+from msgrid_ros.ops.cpu.llvm import AVX512, FLOATS, I32, I64, INTS, LANES, emitted
 
 KEYS_AT_ONCE = 8
 
@@ -129,3 +129,24 @@ def sum_columns(code, out, matrix, rows, width):
         code.store(
             code.fold(code.at(matrix, column), rows, width, code.ir.fadd), code.at(out, column)
         )
+
+
+@emitted(types.void)
+def softmax_gradient(code, gradient, weights, shares, rows, width):
+    """In place: `weights *= shares`, which normalises each column, and then
+    `gradient = weights * (gradient - (weights * gradient).sum(axis=0))`."""
+    with code.loop(I64(0), width, LANES) as (column, _):
+        share, mean = code.load(code.at(shares, column)), code.variable(FLOATS(None))
+
+        def places(index):
+            return [code.row(code.at(m, column), index, width) for m in (gradient, weights)]
+
+        with code.loop(I64(0), rows) as (index, _):
+            flow, weight = places(index)
+            code.store(code.ir.fmul(code.load(weight), share), weight)
+            product = code.ir.fmul(code.load(weight), code.load(flow))
+            code.ir.store(code.ir.fadd(code.ir.load(mean), product), mean)
+        with code.loop(I64(0), rows) as (index, _):
+            flow, weight = places(index)
+            centred = code.ir.fsub(code.load(flow), code.ir.load(mean))
+            code.store(code.ir.fmul(code.load(weight), centred), flow)
