@@ -36,6 +36,9 @@ class Field:
         return Cloud(points, scene, cloud.scenes)
 
 
+KITTI_FIELD = Field()
+
+
 def flattened(cloud: Cloud) -> Tensor:
     """(N, 3) x, y and height above the road, which is z when road segmentation is off."""
     return torch.cat([cloud.positions[:, :2], cloud.heights[:, None]], dim=1)

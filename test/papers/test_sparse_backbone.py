@@ -6,16 +6,10 @@ from torch.nn.functional import batch_norm, conv3d
 
 from msgrid_ros.model.field import Field
 from msgrid_ros.model.pgrcnn.sparse_backbone import SparseBackbone
-from msgrid_ros.model.values import Cloud
 from msgrid_ros.ops.keys import unpack
+from papers.direct import cloud_of
 
 FIELD = Field((0.0, -0.4, -1.27), (1.2, 0.4, 2.73))
-
-
-def cloud_of(xyzi, scenes=1):
-    points = torch.zeros(len(xyzi), 7)
-    points[:, [0, 1, 2, 3, 6]] = xyzi[:, [0, 1, 2, 2, 3]]
-    return Cloud(points, torch.arange(len(points)) * scenes // len(points), scenes)
 
 
 def dense(voxels, features, shape):
@@ -36,7 +30,6 @@ def test_the_grids_have_the_published_shapes():
 
 
 def test_a_voxel_holds_the_mean_of_its_first_five_points_at_any_intensity_scale():
-    torch.manual_seed(0)
     points = torch.rand(300, 4) * torch.tensor([0.3, 0.2, 0.2, 1]) - torch.tensor([0.1, 0, 0, 0])
     points[0] = torch.tensor([0.1, 0.1, 0.1, 1])
     members = {}
@@ -50,14 +43,12 @@ def test_a_voxel_holds_the_mean_of_its_first_five_points_at_any_intensity_scale(
 
 
 def test_the_voxel_cap_holds_for_each_scene():
-    torch.manual_seed(0)
     voxels, _ = SparseBackbone().voxelise(cloud_of(torch.rand(999, 4) * 2, scenes=2), limit=70)
     assert unpack(voxels.keys)[0].bincount().tolist() == [70, 70]
 
 
 @torch.no_grad()
 def test_every_level_equals_masked_dense_convolutions():
-    torch.manual_seed(0)
     backbone = SparseBackbone(FIELD).eval()
     points = torch.rand(60, 4) * torch.tensor([1.2, 0.8, 4, 1]) - torch.tensor([0, 0.4, 1.27, 0])
     points[:2, :3] = torch.tensor([[0, -0.4, -1.27], [1.19, 0.39, 2.72]])

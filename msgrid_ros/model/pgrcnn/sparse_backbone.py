@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from msgrid_ros import ops
-from msgrid_ros.model.field import Field, flattened
+from msgrid_ros.model.field import KITTI_FIELD, Field, flattened
 from msgrid_ros.model.sparse import SparseLayer, Voxels
 from msgrid_ros.model.values import Cloud
-from msgrid_ros.ops.keys import DEAD, Triple, pack, unpack
+from msgrid_ros.ops.keys import BITS, DEAD, SCENE_SHIFT, Triple, pack, unpack
 
 WIDTHS = (16, 32, 64, 64, 128)
 """Of levels 1 to 4, and of the output."""
@@ -33,18 +33,19 @@ class Stride(NamedTuple):
     def apply(self, voxels: Voxels, shape: Triple) -> tuple[Voxels, ops.Neighbours]:
         """Every output, in a grid of this shape, whose window touches an active input."""
         scene, cells = unpack(voxels.keys)
-        stride = cells.new_tensor(self.window) // 2 + 1
-        spacing = cells.new_tensor(voxels.spacing)
-        padded = cells // spacing + cells.new_tensor(self.padding)
-        # An even cell opens one window and closes the one before; an odd one is a window's middle.
-        back = cells.new_tensor(list(itertools.product(*(range(n // 2 + 1) for n in self.window))))
-        outputs = (padded // stride)[:, None] - back
-        touched = (back == 0) | (padded % 2 == 0)[:, None]
-        touched &= (outputs >= 0) & (outputs < cells.new_tensor(shape))
-        rows, ways = torch.where(touched.all(dim=2))
-        keys = pack(scene[rows], outputs[rows, ways] * spacing * stride)
-        keys, means, _ = ops.merge(keys, voxels.means[rows])
-        coarse = Voxels(keys, means, tuple((spacing * stride).tolist()))
+        keys, spacing = scene[None] << SCENE_SHIFT, []
+        for axis, gap in enumerate(voxels.spacing):
+            stride, padded = self.window[axis] // 2 + 1, cells[:, axis] // gap + self.padding[axis]
+            # An even cell opens one window and closes the one before; an odd one is a middle.
+            back = torch.arange(stride, device=cells.device)[:, None]
+            outputs = padded // stride - back
+            touched = (back & padded == 0) & (outputs >= 0) & (outputs < shape[axis])
+            spacing.append(gap * stride)
+            bits = (outputs * (gap * stride << (2 - axis) * BITS)).where(touched, DEAD)
+            keys = (keys[:, None] | bits).flatten(0, 1)
+        means = voxels.means.repeat(len(keys), 1)
+        keys, means, _ = ops.merge(keys.flatten().clamp(max=DEAD), means)
+        coarse = Voxels(keys, means, (spacing[0], spacing[1], spacing[2]))
         x, y, z = self.padding
         return coarse, voxels.seen_from(coarse, self.window, (-x, -y, -z))
 
@@ -65,7 +66,7 @@ class SparseBackbone(nn.Module):
     corner: Tensor
 
     def __init__(
-        self, field: Field = Field(), voxel_m: tuple[float, float, float] = (0.05, 0.05, 0.1)
+        self, field: Field = KITTI_FIELD, voxel_m: tuple[float, float, float] = (0.05, 0.05, 0.1)
     ) -> None:
         super().__init__()
         self.field = field

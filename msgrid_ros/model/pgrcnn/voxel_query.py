@@ -11,7 +11,7 @@ from msgrid_ros.errors import MsgridError
 from msgrid_ros.model import pose
 from msgrid_ros.model.grid_pooling import FirstStage, Grid
 from msgrid_ros.model.layers import Linear
-from msgrid_ros.model.pgrcnn.anchors import AnchorStage
+from msgrid_ros.model.pgrcnn.anchors import AnchorSettings
 from msgrid_ros.model.pointnet import Normalised, padded
 from msgrid_ros.model.values import Level, Proposals
 from msgrid_ros.ops.keys import SCENE_SHIFT, unpack
@@ -36,9 +36,10 @@ class VoxelQuery(nn.Module):
         self, settings: VoxelQuerySettings, first: FirstStage, classes: int, width: int
     ) -> None:
         super().__init__()
-        if not isinstance(first, AnchorStage) or width % 3:
+        stage = getattr(first, "settings", None)
+        if not isinstance(stage, AnchorSettings) or width % 3:
             raise MsgridError("voxel_query needs first.kind anchors, and a width that 3 divides")
-        self.settings, self.first = settings, first.settings
+        self.settings, self.first = settings, stage
         self.pools = nn.ModuleList(VoxelPool(n, width // 3) for n in first.level_widths[1:])
         self.position = nn.Sequential(
             Normalised(27, width // 2, bias=True), Linear(width // 2, width)

@@ -2,7 +2,7 @@
 # Its classes, refinement head, augmentation and schedule are those of its base.
 base: pgrcnn
 model:
-  min_scores: [0.5, 0.5, 0.5]
+  min_scores: []
   road_segmentation: true
   first: {kind: points}
   proposals: {min_score: 0.1, candidates: 256, overlap: 0.01}
