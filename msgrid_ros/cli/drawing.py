@@ -23,6 +23,11 @@ _SIZE_IN, _DPI = (16, 9), 120
 _PAGE, _PANEL, _RULE, _FAINT, _INK = "#080b11", "#0e131c", "#263042", "#8593a9", "#eef3fa"
 _ROAD, _GENERATED = "#2b5c8a", "#ee82ff"
 _STYLE = {"text.parse_math": False, "text.color": _INK, "font.size": 11, "axes.edgecolor": _RULE}
+# Left, bottom, width and height of the overview, then of the close-ups, which go beside a square
+# scene and below a long one.
+_ALONE = [(0.012, 0.02, 0.976, 0.9)]
+_BESIDE = [(0.012, 0.02, 0.666, 0.9), (0.688, 0.02, 0.3, 0.392), (0.688, 0.43, 0.3, 0.49)]
+_BELOW = [(0.012, 0.41, 0.976, 0.51)] + [(x, 0.02, 0.3187, 0.372) for x in (0.6693, 0.3407, 0.012)]
 _RANGE_M = 120.0
 _MOST_POINTS = 300_000  # of each kind: more would fall on the same pixels
 
@@ -79,13 +84,15 @@ def draw(
     with style.context(["default", _STYLE]):
         figure = Figure(_SIZE_IN, _DPI, facecolor=_PAGE)
         _header(figure, scene, title)
-        chosen = _best_example(scene)
-        _overview(
-            _panel(figure, 0.012, 0.02, 0.976 if chosen is None else 0.666, 0.9), scene, chosen
-        )
+        chosen, shown = _best_example(scene), _extent(scene)
+        length, width = np.ptp(shown, axis=0)
+        layout = _ALONE if chosen is None else _BELOW if length > 2.3 * width else _BESIDE
+        panels = [figure.add_axes(at, facecolor=_PANEL, xticks=[], yticks=[]) for at in layout]
+        _overview(panels[0], scene, shown, chosen)
         if chosen is not None:
-            _hidden_side(_panel(figure, 0.688, 0.43, 0.3, 0.49), scene, chosen)
-            _from_above(_panel(figure, 0.688, 0.02, 0.3, 0.392), scene, chosen)
+            _from_above(panels[1], scene, chosen)
+            for panel, hidden in zip(panels[2:], (True, False), strict=False):
+                _in_perspective(panel, scene, chosen, hidden)
         figure.savefig(path)
 
 
@@ -118,10 +125,6 @@ def _header(figure: Figure, scene: _Scene, title: str) -> None:
     )
 
 
-def _panel(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
-    return figure.add_axes((left, bottom, width, height), facecolor=_PANEL, xticks=[], yticks=[])
-
-
 def _frame(axes: Axes, shown: np.ndarray, margin: float, caption: str) -> None:
     """Show all of the (N, 2) places, with equal scales."""
     low, high, pixels = shown.min(axis=0), shown.max(axis=0), axes.bbox.size
@@ -149,17 +152,22 @@ def _boxes(axes: Axes, boxes: np.ndarray, colours: list[str], view: Projection, 
     axes.add_collection(LineCollection(list(lines.reshape(-1, 2, 2)), colors=each, lw=lw, zorder=4))
 
 
-def _overview(axes: Axes, scene: _Scene, chosen: int | None) -> None:
-    cloud = np.vstack([scene.points, scene.road, scene.sensor])[:, :2]
-    footprints = corners(scene.boxes)[..., :2]
-    bulk = np.percentile(cloud, [3, 97], axis=0)
-    shown = np.vstack([bulk, footprints.reshape(-1, 2), np.array([(-4, -4), (4, 4)])])
-    _frame(axes, shown, 0.06, "From above, x to the right")
+def _extent(scene: _Scene) -> np.ndarray:
+    """(N, 2) places that the overview must show: the sensor, every box and most of the cloud."""
+    bulk = np.percentile(np.vstack([scene.points, scene.road, scene.sensor]), [3, 97], axis=0)
+    around = np.array([(-4, -4, 0), (4, 4, 0)])
+    return np.vstack([bulk, corners(scene.boxes).reshape(-1, 3), around])[:, :2]
+
+
+def _overview(axes: Axes, scene: _Scene, shown: np.ndarray, chosen: int | None) -> None:
+    _frame(axes, shown, 0.04, "From above, x to the right")
     turn = np.linspace(0, 2 * np.pi, 181)
     for radius in (20, 40, 60, 80):
         axes.plot(radius * np.cos(turn), radius * np.sin(turn), color=_RULE, lw=0.7, zorder=0)
-        place = radius * 0.6, radius * -0.8
-        axes.text(*place, f"{radius} m", color=_FAINT, size=9, clip_on=True)
+        y = max(-0.8 * radius, 0.95 * axes.get_ylim()[0])
+        axes.annotate(
+            f"{radius} m ", (np.sqrt(radius**2 - y**2), y), ha="right", color=_FAINT, size=9
+        )
     _dots(axes, scene.road[:, :2], _ROAD, 1.1)
     bands = np.digitize(scene.points[:, 2], [0.5, 1.0, 1.6, 2.4])
     for band, shade in enumerate(colormaps["bone"](np.linspace(0.6, 0.95, 5))):
@@ -168,7 +176,7 @@ def _overview(axes: Axes, scene: _Scene, chosen: int | None) -> None:
     colours = [_colour(label) for label in scene.labels]
     _boxes(axes, scene.boxes, colours, lambda xyz: xyz[..., :2], 1.3)
     axes.plot(0, 0, marker=">", color=_INK, ms=9, mec=_PANEL, zorder=5)
-    _captions(axes, scene, footprints, chosen)
+    _captions(axes, scene, corners(scene.boxes)[..., :2], chosen)
 
 
 def _captions(axes: Axes, scene: _Scene, footprints: np.ndarray, chosen: int | None) -> None:
@@ -179,7 +187,7 @@ def _captions(axes: Axes, scene: _Scene, footprints: np.ndarray, chosen: int | N
         text, colour = f"{scene.labels[i]} {scene.scores[i]:.2f}", _colour(scene.labels[i])
         left, bottom, right, top = taken[i]
         half = np.array([4.4 * len(text) + 3, 10])
-        for y in (top + 14, bottom - 14, top + 35, bottom - 35):
+        for y in (top + 14, bottom - 14):
             centre = np.array([(left + right) / 2, y])
             low, high = np.hsplit(np.array(taken), 2)
             if not ((centre - half < high) & (centre + half > low)).all(axis=1).any():
@@ -213,7 +221,7 @@ def _close_up(axes: Axes, scene: _Scene, chosen: int, view: Projection, caption:
         cloud = cloud[np.abs(cloud[:, 0] - box[0, 0]) < box[0, 3:6].max() + 2 * margin]
         return cloud[contains(box, cloud, margin)[0]]
 
-    _frame(axes, view(corners(box)[0]), 0.15, caption)
+    _frame(axes, view(corners(box)[0]), 0.21, caption)
     _dots(axes, view(near(scene.road, 2.0)), _ROAD, 2.0, alpha=0.5)
     _dots(axes, view(near(scene.points, 0.15)), _INK, 2.0, alpha=0.75)
     _dots(axes, view(near(scene.generated, 0.3)), _GENERATED, 4.2, alpha=0.9, zorder=3)
@@ -229,10 +237,10 @@ def _close_up(axes: Axes, scene: _Scene, chosen: int, view: Projection, caption:
     axes.annotate(text, (46, 26), xycoords="axes points", va="center", color=_FAINT, size=10)
 
 
-def _hidden_side(axes: Axes, scene: _Scene, chosen: int) -> None:
-    """In perspective, from above the corner that faces away from the sensor."""
+def _in_perspective(axes: Axes, scene: _Scene, chosen: int, hidden: bool) -> None:
+    """From above the corner that faces away from the sensor, or else towards it."""
     box = scene.boxes[chosen]
-    away = np.arctan2(box[1], box[0]) - box[8]
+    away = np.arctan2(box[1], box[0]) - box[8] + (0 if hidden else np.pi)
     bearing = box[8] + np.arctan2(np.copysign(1.3, np.sin(away)), np.copysign(1, np.cos(away)))
     back = np.array([np.cos(bearing), np.sin(bearing), 0.38])
     right = np.cross((0, 0, 1), back)
@@ -245,7 +253,8 @@ def _hidden_side(axes: Axes, scene: _Scene, chosen: int) -> None:
         return seen[..., :2] / (distance - seen[..., 2:])
 
     name = f"{scene.labels[chosen]} {scene.scores[chosen]:.2f}"
-    _close_up(axes, scene, chosen, view, f"{name}, from the side that the sensor cannot see")
+    side = "cannot see" if hidden else "sees"
+    _close_up(axes, scene, chosen, view, f"{name}, from the side that the sensor {side}")
 
 
 def _from_above(axes: Axes, scene: _Scene, chosen: int) -> None:

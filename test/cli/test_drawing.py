@@ -21,10 +21,17 @@ def picture(tmp_path):
     return render
 
 
-def test_generated_points_show_in_all_three_views(picture):
-    scene = (POINTS, BOXES, ["$a_$"], [0.9], ROAD)
+@pytest.mark.parametrize(
+    ("width", "panels"),
+    [
+        (2, [np.s_[:, :1300], np.s_[:500, 1320:], np.s_[550:, 1320:]]),
+        (0.3, [np.s_[:530], np.s_[560:, :630], np.s_[560:, 660:1260], np.s_[560:, 1290:]]),
+    ],
+)
+def test_generated_points_show_in_every_view(picture, width, panels):
+    scene = (POINTS * (1, width, 1, 1), BOXES, ["$a_$"], [0.9], ROAD)
     changed = (picture(*scene, GENERATED) != picture(*scene)).any(axis=2)
-    assert changed[:, :1300].any() and changed[:500, 1320:].any() and changed[550:, 1320:].any()
+    assert all(changed[panel].any() for panel in panels)
 
 
 def test_an_inverted_cloud_and_a_road_cloud_are_drawn_the_same(picture):
