@@ -5,6 +5,7 @@ kernels skip padding at almost no cost.
 """
 
 import copy
+import gc
 import logging
 import threading
 import traceback
@@ -22,9 +23,9 @@ from msgrid_ros.model.network import Network
 from msgrid_ros.model.sparse import SparseLayer
 from msgrid_ros.runner import Answer, Runner, choose_device
 
-SIZES = tuple(1 << bits for bits in range(14, 21))
+SIZES = tuple(n << 14 for n in (1, 2, 3, 4, 6, 8, 16, 32, 64))
 """Points that a graph takes, road excluded. Larger clouds run without a graph."""
-USUAL_SIZES = SIZES[:4]
+USUAL_SIZES = SIZES[:6]
 """Captured at warm-up; the others when first needed."""
 _COLUMNS = 7
 
@@ -171,11 +172,24 @@ class GpuRunner(Runner):
             # Graphs can share their memory because each result is read before the next replay.
             pool = next((other.graph.pool() for other in self._graphs.values()), None)
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"):
+            capture = torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local")
+            with _no_collection(), capture:
                 table = forward(points)
             twins = (torch.empty(t.shape, dtype=t.dtype, pin_memory=True) for t in (points, table))
             self._graphs[size] = _Graph(graph, points, table, *twins)
         return self._graphs[size]
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing an abandoned detector's graphs in the middle of a capture would spoil it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -22,6 +22,7 @@ def compile_instead(kernel, *args, run=triton.JITFunction.run, **options):
     print(compiled.name, compiled.metadata.shared, flush=True)
 
 
+@torch.inference_mode()
 def main(capability):
     target = GPUTarget("cuda", capability, 32)
     triton.runtime.driver.set_active(
@@ -38,6 +39,7 @@ def main(capability):
         _, (features, table, weight) = cases.convolve(27, 128, 128)
         out = gpu.convolve(features.to(dtype), table, weight)
         gpu.convolve_weight_gradient(features.to(dtype), table, out)
+    gpu.linear(features, weight[0].half())
 
 
 if __name__ == "__main__":

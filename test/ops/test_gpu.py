@@ -88,7 +88,7 @@ def test_pooling_in_half_precision(dtype):
 def test_static_merge_pads_after_the_live_rows():
     packed, values = moved(cases.build("merge")[1])
     values[packed == keys.DEAD] = torch.nan
-    with ops.use("triton", static_shapes=True):
+    with torch.inference_mode(), ops.use("triton", static_shapes=True):
         results = gpu.merge(packed, values)
     paddings = keys.DEAD, 0, 0
     for actual, live, padding in zip(results, plain.merge(packed, values), paddings, strict=True):
@@ -152,3 +152,36 @@ def test_gradients_are_never_dropped(name):
     first, second = moved(arguments)
     out = getattr(gpu, operation)(first, second.requires_grad_())
     assert (out[1] if name == "merge" else out).requires_grad
+
+
+@pytest.mark.parametrize(
+    "size", [0, 1, 16, 17, 700, *(pytest.param(n, marks=needs_gpu) for n in (65_536, 130_001))]
+)
+def test_sort_is_stable_and_puts_dead_keys_last(size):
+    from msgrid_ros.ops.gpu.sort import sort
+
+    torch.manual_seed(0)
+    packed = cases.random_keys(size, side=5)
+    packed[torch.rand(size) < 0.2] = packed[size // 2 : size * 3 // 4] = keys.DEAD
+    (ordered, order), expected = sort(packed.to(DEVICE)), packed.sort(stable=True)
+    assert torch.equal(ordered.cpu(), expected.values)
+    live = expected.values != keys.DEAD
+    assert torch.equal(order.cpu()[live], expected.indices[live])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "activation"),
+    [(3, 32, None), (24, 32, "relu"), (48, 96, "gelu"), (70, 35, None), (192, 1, "relu")],
+)
+def test_linear_layer_in_half_precision(inputs, outputs, activation, dtype):
+    torch.manual_seed(0)
+    x = torch.randn(3, 37 if INTERPRETED else 9001, inputs).half().to(DEVICE, dtype)
+    weight, bias = moved([torch.randn(outputs, inputs), torch.randn(outputs)], torch.float16)
+    with torch.no_grad():
+        out = gpu.linear(x, weight, bias if activation else None, activation)
+    expected = plain.linear(
+        x.double(), weight.double(), bias.double() if activation else None, activation
+    )
+    assert out.dtype == torch.float16
+    assert_near(out, expected, torch.float16)

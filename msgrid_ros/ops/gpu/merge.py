@@ -14,6 +14,7 @@ from msgrid_ros.ops import plain
 from msgrid_ros.ops.engine import live_rows
 from msgrid_ros.ops.gpu.launch import blocks, launch
 from msgrid_ros.ops.gpu.lookup import DEAD, count_below
+from msgrid_ros.ops.gpu.sort import sort
 
 ROWS = 256
 CHANNELS = 4
@@ -24,7 +25,8 @@ def merge(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     if torch.is_grad_enabled() and values.requires_grad:
         return plain.merge(keys, values)
     size, width = values.shape
-    ordered, order = keys.sort(stable=True)
+    # Training has many scenes and no padding, which suits the radix sort.
+    ordered, order = sort(keys) if torch.is_inference_mode_enabled() else keys.sort(stable=True)
     grid = blocks(size, ROWS), max(blocks(width, CHANNELS), 1)
     sizes = size, width, ROWS, CHANNELS
 
@@ -62,7 +64,7 @@ def _accumulate(
         before = tl.load(ordered + tl.maximum(rows - 1, 0), real, 0)
         tl.store(fresh + rows, (key != before).to(tl.int32), real)
     live = (real & (key != DEAD))[:, None] & (channels < width)
-    source = tl.load(order + rows, real, 0)
+    source = tl.load(order + rows, real & (key != DEAD), 0)
     value = tl.load(values + source[:, None] * width + channels, live, 0.0)
     running = tl.cumsum(value.to(tl.float32).to(tl.float64), 0)
     tl.store(sums + rows.to(tl.int64)[:, None] * width + channels, running, live)
