@@ -145,6 +145,12 @@ def test_pauses_workers_and_validation_change_nothing(folder, unbroken, tmp_path
     assert_same_weights(tmp_path, unbroken)
 
 
+def test_workers_manage_without_shared_memory(folder, unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr("msgrid_training.machine._SHARED_BYTES_A_SCENE", float("inf"))
+    train(folder, tmp_path, "--workers", 2)
+    assert_same_weights(tmp_path, unbroken)
+
+
 def test_a_finished_run_says_so_and_is_left_alone(folder, unbroken):
     before = (unbroken / WEIGHTS).stat().st_mtime_ns
     output = train(folder, unbroken)

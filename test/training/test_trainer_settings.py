@@ -60,6 +60,7 @@ def test_a_mistake_is_refused_by_name(override, message):
     [
         ("run: {seed: 1}\nrun: {batch: 2}", "run is given twice"),
         ("- run", "expected sections"),
+        ("", "expected sections"),
         ("base: mine.yaml", "its own base"),
         ("base: absent", "no preset 'absent'"),
         ("run: !!python/name:math.pi", "not valid YAML"),

@@ -77,7 +77,7 @@ def read_preset(name: str, children: tuple[Path, ...] = ()) -> Layer:
         raise MsgridError(f"no preset {name!r}: choose {', '.join(names)}, or a YAML file")
     if any(path.samefile(child) for child in children):
         raise MsgridError(f"{path} is its own base")
-    values = _read_yaml(read_text(path), str(path)) or {}
+    values = _read_yaml(read_text(path), str(path))
     if not isinstance(values, dict):
         raise MsgridError(f"{path}: expected sections such as model:, data: and run:")
     base = values.pop("base", None)
