@@ -6,7 +6,6 @@ Our neighbour tables become its rule books, so both engines join exactly the sam
 import ctypes
 import importlib
 import importlib.util
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -31,9 +30,7 @@ def library(device_type: str) -> Any:
             cpu_only = importlib.import_module("spconv.cppconstants").CPU_ONLY_BUILD
             if device_type == "cpu" or (device_type == "cuda" and not cpu_only):
                 return importlib.import_module("spconv.pytorch.ops")
-        if importlib.util.find_spec("spconv_triton") and (
-            device_type == "cuda" or os.environ.get("TRITON_INTERPRET") == "1"
-        ):
+        if device_type == "cuda" and importlib.util.find_spec("spconv_triton"):
             return importlib.import_module("spconv_triton.pytorch.ops")
     except (ImportError, OSError) as error:
         raise MsgridError(f"engine 'spconv' is installed but cannot be loaded: {error}") from error
@@ -97,5 +94,5 @@ def one_thread() -> Iterator[None]:
 
 @cache
 def _bundled_thread_limit() -> Any:
-    spec = importlib.util.find_spec("spconv") and importlib.util.find_spec("spconv.core_cc")
-    return spec and getattr(ctypes.CDLL(spec.origin), "omp_set_num_threads", None)
+    core = ctypes.CDLL(importlib.import_module("spconv.core_cc").__file__)
+    return getattr(core, "omp_set_num_threads", None)
