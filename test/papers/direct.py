@@ -105,7 +105,7 @@ def truth_of(*scenes):
     for number, objects in enumerate(scenes):
         for row, (one, label) in enumerate(objects):
             boxes[number, row], labels[number, row] = one, label
-    return Truth(boxes, labels, torch.rand(len(scenes), count, 12, 3) - 0.5)
+    return Truth(boxes, labels, torch.rand(len(scenes), count, 12, 3) - 0.5, labels < -1)
 
 
 def cloud_of(xyzi, scenes=1):

@@ -7,7 +7,7 @@ import numpy as np
 
 from msgrid_ros.boxes import contains, rotations
 from msgrid_training.data import shapes
-from msgrid_training.data.scenes import Scan, Scene
+from msgrid_training.data.scenes import Scene
 
 BACKGROUND = -1
 _SYMMETRIC_ASPECT = 1.8
@@ -23,14 +23,19 @@ class Cutout(NamedTuple):
     """(n,)."""
     box: np.ndarray
     """(9,), where it was seen from a sensor at the origin."""
-    label: int
+    label: int = BACKGROUND
+    hidden: bool = False
+    """Whether it was mostly out of sight."""
+    frame: int = -1
+    """The number of the frame that labelled it."""
 
 
 class Bank:
     def __init__(self, cutouts: Sequence[Cutout]) -> None:
-        points, beams, boxes, labels = zip(*cutouts, strict=True)
+        points, beams, boxes, labels, hidden, frames = zip(*cutouts, strict=True)
         self.points, self.beams = np.concatenate(points), np.concatenate(beams).astype(np.int16)
         self.boxes, self.labels = np.array(boxes), np.array(labels)
+        self.hidden, self.frames = np.array(hidden), np.array(frames)
         self.counts = np.array([len(rows) for rows in points])
         self.starts = self.counts.cumsum() - self.counts
         self._shapes = np.zeros((len(cutouts), shapes.SHAPE_POINTS), np.int16)
@@ -54,21 +59,19 @@ class Bank:
         ], owners
 
 
-def cut_objects(
-    points: np.ndarray, beams: np.ndarray, boxes: np.ndarray, labels: Sequence[int]
-) -> Iterator[Cutout]:
+def cut_objects(points: np.ndarray, beams: np.ndarray, boxes: np.ndarray) -> Iterator[Cutout]:
     """One cutout for each box, empty or not."""
-    for box, axes, label in zip(boxes, rotations(boxes), labels, strict=True):
+    for box, axes in zip(boxes, rotations(boxes), strict=True):
         (near,) = np.where(np.abs(points[:, 0] - box[0]) < np.linalg.norm(box[3:6]) / 2)
         local = points[near]
         local[:, :3] = (local[:, :3] - box[:3]) @ axes
         inside = (np.abs(local[:, :3]) <= box[3:6] / 2).all(axis=1)
-        yield Cutout(local[inside], beams[near[inside]], box, label)
+        yield Cutout(local[inside], beams[near[inside]], box)
 
 
 def cut_clutter(scene: Scene, rng: np.random.Generator) -> Iterator[Cutout]:
     """Windows onto the background, each about the size of some object."""
-    scan: Scan = scene.scan
+    scan = scene.scan
     heights = scan.points[:, 2] - scene.road_z(scan.points[:, :2])
     (rows,) = np.where((heights > _CLUTTER_BAND_M[0]) & (heights < _CLUTTER_BAND_M[1]))
     rows = rows[~contains(scan.boxes, scan.points[rows], 0.4).any(axis=0)]
@@ -81,4 +84,4 @@ def cut_clutter(scene: Scene, rng: np.random.Generator) -> Iterator[Cutout]:
     boxes[:, :2], boxes[:, 8] = points[seeds, :2], rng.uniform(-np.pi, np.pi, len(seeds))
     boxes[:, 3:6] = rng.uniform((1.0, 1.0, 1.3), (5.0, 2.5, 4.0), (len(seeds), 3))
     boxes[:, 2] = scene.road_z(boxes[:, :2]) + boxes[:, 5] / 2
-    yield from cut_objects(points, scan.beams[rows], boxes, [BACKGROUND] * len(boxes))
+    yield from cut_objects(points, scan.beams[rows], boxes)

@@ -22,6 +22,8 @@ class Sample(NamedTuple):
     """(m,) class numbers."""
     shapes: np.ndarray
     """(m, S, 3) completed shapes, as fractions of each box's size."""
+    hidden: np.ndarray
+    """(m,) booleans: which objects are mostly out of sight."""
 
 
 class Truth(NamedTuple):
@@ -33,6 +35,8 @@ class Truth(NamedTuple):
     """(B, M)."""
     shapes: Tensor
     """(B, M, S, 3)."""
+    hidden: Tensor
+    """(B, M)."""
 
 
 class Batch(NamedTuple):
@@ -46,7 +50,7 @@ def collate(samples: Sequence[Sample]) -> Batch:
         tensors = [torch.from_numpy(array).to(dtype) for array in arrays]
         return pad_sequence([*tensors, spare], batch_first=True, padding_value=padding)[:-1]
 
-    points, boxes, labels, shapes = zip(*samples, strict=True)
+    points, boxes, labels, shapes, hidden = zip(*samples, strict=True)
     scene = np.repeat(np.arange(len(points)), [len(rows) for rows in points])
     return Batch(
         Cloud(torch.from_numpy(np.concatenate(points)), torch.from_numpy(scene), len(points)),
@@ -54,5 +58,6 @@ def collate(samples: Sequence[Sample]) -> Batch:
             padded(boxes, torch.float32, 1.0),
             padded(labels, torch.int64, -1),
             padded(shapes, torch.float16, 0.0),
+            padded(hidden, torch.bool, False),
         ),
     )

@@ -13,11 +13,20 @@ from msgrid_ros.model.settings import ModelSettings
 from msgrid_training.data.bank import BACKGROUND, Bank, Cutout, cut_clutter, cut_objects
 from msgrid_training.data.batch import Sample
 from msgrid_training.data.paste import Paster
-from msgrid_training.data.scenes import Scan, Scene, object_beams, read_points, read_scene
+from msgrid_training.data.scenes import (
+    Scan,
+    Scene,
+    mostly_hidden,
+    object_beams,
+    read_points,
+    read_scene,
+)
 from msgrid_training.data.settings import DataSettings
 from msgrid_training.perturb import Hinge, bend, mounting
 
 _HINGE_RANGE_M = (6.0, 35.0)
+_LOSS, _NOISE_M = 0.3, 0.02
+"""Of the roughest sensor."""
 
 
 class Scenes:
@@ -51,21 +60,30 @@ class Scenes:
         rng = np.random.default_rng([self.seed, index])
         scene = self.real[rng.choice(len(self.real), p=self.chances)]
         scan = self.paste(scene, rng) if self.paste else scene.scan
-        points, boxes = self._drop_beams(scan, rng), scan.boxes
+        points, boxes = self._sense(scan, rng), scan.boxes
         if rng.random() < self.settings.slope:
             points, boxes = bend(points, boxes, self._hinge(scene, rng))
         labels = self.bank.labels[scan.objects]
         known = labels != BACKGROUND
-        sample = Sample(points, boxes[known], labels[known], self.bank.shapes(scan.objects[known]))
+        shapes = self.bank.shapes(scan.objects[known])
+        sample = Sample(points, boxes[known], labels[known], shapes, scan.hidden[known])
         sample = self._move(sample, rng)
         ground = observe(sample.points, self.model)
         boxes = transform_boxes(sample.boxes, ground.mounting.levelling)
         return sample._replace(points=ground.points, boxes=boxes)
 
-    def _drop_beams(self, scan: Scan, rng: np.random.Generator) -> np.ndarray:
+    def _sense(self, scan: Scan, rng: np.random.Generator) -> np.ndarray:
+        """The points, as some poorer sensor might have returned them."""
         draw, settings = rng.random(), self.settings
         step = 2 if draw < settings.half_beams else 4 if draw > 1 - settings.quarter_beams else 1
-        return scan.points[scan.beams % step == rng.integers(step)]
+        kept = scan.beams % step == rng.integers(step)
+        roughness = rng.random() * (rng.random() < settings.rough)
+        if not roughness:
+            return scan.points.compress(kept, axis=0)
+        points = scan.points.compress(kept & (rng.random(len(kept)) > _LOSS * roughness), axis=0)
+        noise = rng.standard_normal((len(points), 3), np.float32)
+        points[:, :3] += noise * np.float32(_NOISE_M * roughness)
+        return points
 
     def _hinge(self, scene: Scene, rng: np.random.Generator) -> Hinge:
         """A bend in the road: ahead it is a change of grade, and to the side a bank."""
@@ -89,6 +107,7 @@ class Scenes:
             transform_boxes(boxes, motion),
             sample.labels,
             sample.shapes * np.array([1, side, 1], np.float16),
+            sample.hidden,
         )
 
 
@@ -98,18 +117,21 @@ def _read(
     scenes, drives = [], []
     cutouts: list[Cutout] = []
     rng = np.random.default_rng(0)
-    for frame in frames:
-        labels = [numbers.get(label, BACKGROUND) for label in frame.labels]
+    for number, frame in enumerate(frames):
         if frame.scan.exists():
             scene = read_scene(frame, len(cutouts))
-            cutouts += cut_objects(scene.scan.points, scene.scan.beams, scene.scan.boxes, labels)
-            cutouts += cut_clutter(scene, rng)
+            objects = list(cut_objects(scene.scan.points, scene.scan.beams, scene.scan.boxes))
+            clutter = list(cut_clutter(scene, rng))
             scenes.append(scene)
             drives.append(frame.drive)
         else:
-            points = read_points(frame)
-            for cutout in cut_objects(points, np.arange(len(points)), frame.boxes, labels):
-                cutouts.append(cutout._replace(beams=object_beams(points[cutout.beams])))
+            points, clutter = read_points(frame), []
+            numbered = cut_objects(points, np.arange(len(points)), frame.boxes)
+            objects = [cut._replace(beams=object_beams(points[cut.beams])) for cut in numbered]
+        for cut, name, hidden in zip(objects, frame.labels, mostly_hidden(frame), strict=True):
+            label = numbers.get(name, BACKGROUND)
+            cutouts.append(cut._replace(label=label, hidden=hidden, frame=number))
+        cutouts += clutter
     if not scenes or not cutouts:
         raise MsgridError(f"no frame has a scan with objects; the first would be {frames[0].scan}")
     return scenes, drives, Bank(cutouts)

@@ -16,6 +16,7 @@ from msgrid_training.data.settings import PasteSettings
 _TRIES = 4
 """Places drawn for each object that is wanted."""
 _RANGE_M = (2.0, 75.0)
+_GROUP_TURN_RAD = 0.15
 _CELL_M, _HALF_CELLS = 0.3, 300
 _FOOTPRINT = np.stack(
     np.meshgrid(np.linspace(-0.5, 0.5, 9), np.linspace(-0.5, 0.5, 4)), -1
@@ -24,7 +25,7 @@ _RAY_RAD = np.radians((0.25, 0.5))
 """The azimuth and elevation that one cell of the depth buffer spans."""
 _ELEVATIONS = 361
 _HIDDEN_BEHIND_M = 0.8
-_MIN_VISIBLE_SHARE = 0.4
+_MIN_VISIBLE_SHARE, _CLEAR_SHARE = 0.4, 0.6
 
 
 class Paster:
@@ -33,6 +34,8 @@ class Paster:
         wanted = [*settings.objects, *settings.objects[-1:] * classes][:classes]
         usable = bank.counts >= settings.min_points
         pools = [np.flatnonzero(usable & (bank.labels == n)) for n in (*range(classes), BACKGROUND)]
+        (self.grouped,) = np.where(usable & (bank.frames >= 0))
+        self.group_frames = bank.frames[self.grouped]
         self.wanted = np.array([*wanted, settings.clutter])  # so BACKGROUND indexes the last
         self.pools = [(pool, n) for pool, n in zip(pools, self.wanted, strict=True) if len(pool)]
 
@@ -41,37 +44,52 @@ class Paster:
             return scene.scan
         objects = np.concatenate([rng.choice(pool, n * _TRIES) for pool, n in self.pools])
         objects = rng.permutation(objects)
-        boxes, thinning = self._draw_places(scene, objects, rng)
+        groups, turns = self._draw_groups(rng)
+        objects = np.concatenate([groups, objects])
+        boxes, thinning = self._draw_places(scene, objects, turns, rng)
         chosen = self._choose(scene, objects, boxes)
         objects, boxes = objects[chosen], boxes[chosen]
         points, beams, owners = self._rescan(objects, boxes, thinning[chosen], rng)
-        return self._occlude(scene.scan, Scan(points, beams, boxes, objects), owners)
+        pasted = Scan(points, beams, boxes, objects, self.bank.hidden[objects])
+        return self._occlude(scene.scan, pasted, owners)
+
+    def _draw_groups(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The objects of a few frames, and for each the angle by which its whole frame turns."""
+        frames = rng.choice(self.group_frames, self.settings.groups if len(self.grouped) else 0)
+        groups, rows = np.where(frames[:, None] == self.group_frames)
+        return self.grouped[rows], rng.normal(0, _GROUP_TURN_RAD, len(frames))[groups]
 
     def _draw_places(
-        self, scene: Scene, objects: np.ndarray, rng: np.random.Generator
+        self, scene: Scene, objects: np.ndarray, turns: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The objects' new boxes, and how many times sparser each must become."""
+        """The objects' new boxes, and how many times sparser each must become.
+
+        The first of them only make the given turns about the sensor.
+        """
         settings, n, boxes = self.settings, len(objects), self.bank.boxes[objects]
         old_ranges = np.hypot(boxes[:, 0], boxes[:, 1]).clip(min=0.1)
+        old_bearings, alone = np.arctan2(boxes[:, 1], boxes[:, 0]), np.arange(n) >= len(turns)
         move = rng.random(n)
+        farther = alone & (move < settings.farther)
         factors = np.select(
-            [move < settings.farther, move > 1 - settings.nearer],
-            [rng.uniform(1.1, 2.0, n), rng.uniform(0.2, 0.9, n)],
+            [~alone, farther, move > 1 - settings.nearer],
+            [1.0, rng.uniform(1.1, 2.0, n), rng.uniform(0.2, 0.9, n)],
             rng.uniform(0.92, 1.08, n),
         )
         ranges = (old_ranges * factors).clip(*_RANGE_M)
         bearings = rng.uniform(-scene.max_bearing, scene.max_bearing, n)
+        bearings[~alone] = old_bearings[~alone] + turns
         clutter = self.bank.labels[objects, None] == BACKGROUND
         boxes[:, 3:6] *= 1 + rng.uniform(-1, 1, (n, 3)) * np.where(clutter, 0.3, settings.stretch)
-        boxes[:, 8] += bearings - np.arctan2(boxes[:, 1], boxes[:, 0])
-        boxes[:, 8] += np.radians(rng.uniform(-settings.turn_deg, settings.turn_deg, n))
+        boxes[:, 8] += bearings - old_bearings
+        boxes[:, 8] += np.radians(rng.uniform(-settings.turn_deg, settings.turn_deg, n)) * alone
         boxes[:, 6:8] = 0
         boxes[:, 0], boxes[:, 1] = ranges * np.cos(bearings), ranges * np.sin(bearings)
         # Real objects miss the estimated road too, and by more at a distance.
         boxes[:, 2] = (
             scene.road_z(boxes[:, :2]) + boxes[:, 5] / 2 + rng.normal(0, 0.03 + 0.002 * ranges)
         )
-        return boxes, np.where(move < settings.farther, ranges / old_ranges, 1).clip(min=1)
+        return boxes, np.where(farther, ranges / old_ranges, 1).clip(min=1)
 
     def _choose(self, scene: Scene, objects: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """The places that are free of the scene and of each other, up to each class's number."""
@@ -119,11 +137,13 @@ class Paster:
         stays[0] = True
         (rows,) = np.where(stays[owners])
         rows = rows[_visible(rays[rows], depths[rows], owners[rows])]
+        hidden = pasted.hidden | (seen < totals * _CLEAR_SHARE)[1:]
         return Scan(
-            points[rows],
+            points.take(rows, axis=0),
             np.concatenate([real.beams, pasted.beams])[rows],
             np.concatenate([real.boxes, pasted.boxes[stays[1:]]]),
             np.concatenate([real.objects, pasted.objects[stays[1:]]]),
+            np.concatenate([real.hidden, hidden[stays[1:]]]),
         )
 
 

@@ -28,6 +28,8 @@ class Scan(NamedTuple):
     """(M, 9)."""
     objects: np.ndarray
     """(M,) rows of the object bank."""
+    hidden: np.ndarray
+    """(M,) booleans: which objects are mostly out of sight."""
 
 
 class Scene(NamedTuple):
@@ -60,10 +62,19 @@ def read_scene(frame: Frame, first_object: int) -> Scene:
         beams[kept].astype(np.int16),
         transform_boxes(frame.boxes, levelling),
         first_object + np.arange(len(frame.boxes)),
+        mostly_hidden(frame),
     )
     obstacles = ground.points[:, :2].astype(np.float16)
     max_bearing = _CAMERA_BEARING if frame.calibration else np.pi
     return Scene(scan, ground.surface, ground.mounting.height, obstacles, max_bearing)
+
+
+def mostly_hidden(frame: Frame) -> np.ndarray:
+    """(M,) booleans: the objects that KITTI's labels call largely occluded or truncated."""
+    if frame.calibration is None:
+        return np.zeros(len(frame.boxes), bool)
+    objects = frame.objects[frame.objects.names != DONT_CARE]
+    return (objects.occlusion > 1) | (objects.truncation > 0.3)
 
 
 def read_points(frame: Frame) -> np.ndarray:

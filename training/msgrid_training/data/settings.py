@@ -9,6 +9,8 @@ class PasteSettings:
     """The most objects pasted into a scene, for each class; the last number serves the rest."""
     clutter: int = 8
     """Likewise pieces of other scenes' background, as hard negatives."""
+    groups: int = 3
+    """Frames whose objects are tried first, together, so that rows of parked cars stay rows."""
     min_points: int = 5
     farther: float = 0.25
     """The chance of moving an object up to twice as far away, with fewer beams and points."""
@@ -39,3 +41,5 @@ class DataSettings:
     slope_deg: float = 18.0
     half_beams: float = 0.2
     quarter_beams: float = 0.06
+    rough: float = 0.4
+    """The chance of a rougher sensor: up to 30% of points lost, and up to 2 cm of noise."""

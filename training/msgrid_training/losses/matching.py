@@ -26,6 +26,8 @@ class Match(NamedTuple):
     """(R,); zero where there is no such object."""
     foreground: Tensor
     """(R,) booleans: whether it overlaps enough to learn the object's box and shape."""
+    hidden: Tensor
+    """(R,) booleans: whether the object is mostly out of sight."""
 
 
 @dataclass(frozen=True)
@@ -65,4 +67,5 @@ def match(proposals: Proposals, truth: Truth, foreground_iou: float) -> Match:
     iou *= proposals.labels.view(scenes, -1, 1) == truth.labels[:, None]
     best, objects = iou.flatten(0, 1).max(dim=1)
     chosen = proposals.scene, objects
-    return Match(truth.boxes[chosen], truth.shapes[chosen].float(), best, best >= foreground_iou)
+    shapes, foreground = truth.shapes[chosen].float(), best >= foreground_iou
+    return Match(truth.boxes[chosen], shapes, best, foreground, truth.hidden[chosen])

@@ -23,6 +23,8 @@ from msgrid_training.losses.matching import Match
 
 _CONFIDENT_IOU = (0.3, 0.85)
 """The confidence target rises from 0 to 1 as the refined box's IoU goes from one to the other."""
+_HIDDEN_DISCOUNT = 0.3
+"""An object that is mostly out of sight is reported, but ranks below those in plain view."""
 
 
 @head_losses.register
@@ -30,6 +32,7 @@ def residual_losses(raw: Residuals, second: SecondStage, match: Match) -> Losses
     refinement, (low, high) = second.refinement, _CONFIDENT_IOU
     iou = paired_iou(refinement.boxes, match.boxes)
     quality = ((iou.detach() - low) / (high - low)).clamp(0, 1) * (match.iou > 0)
+    quality = quality * (1 - _HIDDEN_DISCOUNT * match.hidden)
     turn = match.boxes[:, 8] - raw.yaw
     folded = (turn + torch.pi / 2) % torch.pi - torch.pi / 2
     backwards = (turn.detach().cos() < 0).float()
