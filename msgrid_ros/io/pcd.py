@@ -43,19 +43,20 @@ def _read_header(file: BinaryIO) -> _Header:
     try:
         encoding, names = lines["DATA"][0].lower(), lines["FIELDS"]
         counts = lines.get("COUNT", ["1"] * len(names))
-        fields = zip(names, lines["TYPE"], lines["SIZE"], counts, strict=True)
-        record = [("", f"<{kind.lower()}{size}", (int(n),)) for _, kind, size, n in fields]
+        kinds = [kind.lower() for kind in lines["TYPE"]]
+        if not set(kinds) <= {"f", "i", "u"} or min(map(int, counts)) < 1:
+            raise ValueError("TYPE must be F, I or U, and COUNT positive")
+        fields = zip(names, kinds, lines["SIZE"], counts, strict=True)
+        record = [("", f"<{kind}{int(size)}", (int(n),)) for _, kind, size, n in fields]
         points = int(lines["WIDTH"][0]) * int(lines.get("HEIGHT", ["1"])[0])
         header = _Header(names, np.dtype(record), points, encoding)
         stated = int(lines.get("POINTS", [points])[0])
     except KeyError as error:
         raise MsgridError(f"not a whole PCD file: its header has no {error.args[0]} line") from None
-    except (ValueError, TypeError, IndexError) as error:
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
         raise MsgridError(f"its PCD header is damaged ({error})") from None
     if points != stated or points < 0:
         raise MsgridError(f"its header gives {stated:,} POINTS, but WIDTH × HEIGHT is {points:,}")
-    if any(header.record[i].base.kind not in "fiu" or int(n) < 1 for i, n in enumerate(counts)):
-        raise MsgridError("its PCD header is damaged: TYPE must be F, I or U, and COUNT positive")
     return header
 
 

@@ -79,7 +79,7 @@ def _count_columns(values: np.ndarray, usual: int) -> int:
 def _read_npy(path: Path) -> np.ndarray:
     try:
         array = np.lib.format.open_memmap(path, mode="r")  # never unpickles
-    except (ValueError, SyntaxError, TokenError, OverflowError) as error:
+    except (ValueError, TypeError, SyntaxError, TokenError, OverflowError) as error:
         raise MsgridError(f"truncated, or not a NumPy array of numbers ({error})") from None
     if names := array.dtype.names:
         columns = [array[names[index]] for index in choose_fields(names)]

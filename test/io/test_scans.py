@@ -215,3 +215,10 @@ def test_too_many_points_are_refused_unread(tmp_path):
 def test_other_paths(tmp_path, name, cause):
     with pytest.raises(MsgridError, match=cause):
         read_scan(tmp_path / name)
+
+
+@pytest.mark.parametrize("kind", [b"0", b"S"])
+def test_an_unknown_pcd_type_is_named(tmp_path, kind):
+    content = pcd(POINTS[:4], "binary").replace(b"TYPE F", b"TYPE " + kind)
+    with pytest.raises(MsgridError, match="TYPE must be F, I or U"):
+        read_scan(saved(tmp_path / "a.pcd", content))
