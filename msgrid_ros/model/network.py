@@ -83,11 +83,10 @@ class Network(nn.Module):
 
         `min_score` saves work on proposals that cannot reach it; weaker objects may still appear.
         """
-        share = self.settings.first_stage_share
+        share, floor = self.settings.first_stage_share, self.settings.first_stage_floor
         scene = torch.zeros(len(points), dtype=torch.int64, device=points.device)
         candidates = self.first(Cloud(points, scene, 1))
-        floor = min_score ** (1 / share) if share else 0.0
-        proposals = propose(candidates, 1, self.settings.proposals, floor)
+        proposals = propose(candidates, 1, self.settings.proposals, min_score * floor)
         if not len(proposals.boxes):
             return Output(
                 proposals.boxes, proposals.scores, proposals.labels, points.new_empty(0, 0, 4)
@@ -95,6 +94,8 @@ class Network(nn.Module):
         second = self.refine(candidates.levels, proposals)
 
         scores = proposals.scores**share * second.refinement.confidence.sigmoid() ** (1 - share)
+        if floor:
+            scores = scores.minimum(proposals.scores / floor)
         scores, order = (scores * (proposals.scores > 0)).sort(descending=True, stable=True)
         boxes = second.boxes[order]
         (kept,) = ops.suppress(boxes[None], scores[None] > 0, self.settings.overlap, len(boxes))

@@ -12,10 +12,11 @@ model:
   head: {kind: branches}
   tilt: none
   first_stage_share: 0
+  first_stage_floor: 0
   overlap: 0.1
 data:
   aliases: []
-  paste: {objects: [15, 10, 10], clutter: 0, min_points: 5, farther: 0, nearer: 0, turn_deg: 0, stretch: 0}
+  paste: {objects: [15, 10, 10], clutter: 0, groups: 0, min_points: 5, farther: 0, nearer: 0, turn_deg: 0, stretch: 0}
   mirror: 0.5
   rotation_deg: 45
   scale: 0.05
@@ -23,6 +24,7 @@ data:
   slope: 0
   half_beams: 0
   quarter_beams: 0
+  rough: 0
 loss:
   proposals: {kind: balanced}
 optimiser:
