@@ -1,5 +1,6 @@
 """The papers' field of view, and the reflectance that they read in it."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -19,10 +20,18 @@ class Field:
 
     low_m: tuple[float, float, float] = (0.0, -40.0, -1.27)
     high_m: tuple[float, float, float] = (70.4, 40.0, 2.73)
+    view_deg: float = 90.0
+    """The wedge about +x that is detected in: a camera's, like the scenes that are trained on."""
 
     def __post_init__(self) -> None:
         if not all(low < high for low, high in zip(self.low_m, self.high_m, strict=True)):
             raise MsgridError(f"setting field.low_m must lie below field.high_m: {self}")
+
+    def in_view(self, cloud: Cloud) -> Cloud:
+        """Training skips this, since its scenes are turned after they are cut."""
+        x, y = cloud.positions[:, :2].unbind(1)
+        seen = y.atan2(x).abs() <= math.radians(self.view_deg / 2)
+        return Cloud(cloud.points[seen], cloud.scene[seen], cloud.scenes)
 
     def crop(self, cloud: Cloud) -> Cloud:
         """The points inside, with each scene's intensities scaled so that the highest is 1."""

@@ -35,6 +35,7 @@ def main(capability):
     triton.JITFunction.run = compile_instead
     for name, arguments in map(cases.build, SMALL):
         getattr(gpu, name)(*arguments)
+    gpu.farthest_points(torch.rand(2, 5000, 3), torch.ones(2, 5000), 4)
     for dtype in (torch.float32, torch.float16):  # the largest tiles of each
         _, (features, table, weight) = cases.convolve(27, 128, 128)
         out = gpu.convolve(features.to(dtype), table, weight)

@@ -19,7 +19,7 @@ from msgrid_ros.ops.keys import unpack
 from papers import direct
 from papers.direct import box, close, disturbed, linear, linear_norm, normalised, proposals_of
 
-FIELD = Field((0.0, -2.0, -1.27), (4.8, 2.0, 2.73))
+FIELD = Field((0.0, -2.0, -1.27), (4.8, 2.0, 2.73), view_deg=360)
 CORNER, VOXEL = torch.tensor(FIELD.low_m), torch.tensor([0.05, 0.05, 0.1])
 
 

@@ -11,7 +11,7 @@ from msgrid_training.data.batch import Batch
 from msgrid_training.objective import Objective
 from msgrid_training.settings import load_settings
 from papers import direct
-from papers.test_overfit import CHEAPER
+from papers.overfit import CHEAPER
 
 SMALL_FIELD = "model.first.field={low_m: [4, -2, -1.27], high_m: [9.2, 2, 2.73]}"
 PAPERS = ["pgrcnn", "msgrid-4-6", "msgrid-6-8", "o2sat"]
@@ -92,6 +92,14 @@ def test_no_points_one_point_and_any_intensity_scale(preset):
     assert network(points[:1]).boxes.isfinite().all()
     brighter = points * torch.tensor([1, 1, 1, 1, 1, 1, 4096])
     assert torch.equal(network(brighter).boxes, network(points).boxes)
+
+
+@pytest.mark.parametrize("preset", ["pgrcnn", "o2sat"])
+def test_only_the_field_of_view_is_detected_in(preset):
+    network = direct.disturbed(Network(small(preset, "model.first.field.view_deg=10").model))
+    points = batch().cloud.points
+    in_view = points[:, 1].abs() < points[:, 0] * np.tan(np.radians(5))
+    assert len(network(points[in_view]).boxes) and not len(network(points[~in_view]).boxes)
 
 
 @pytest.mark.parametrize("preset", ["msgrid-4-6", "o2sat"])

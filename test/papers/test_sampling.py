@@ -78,3 +78,12 @@ def test_voxel_query(engine, device, seed, size, spacing):
     keys = pack(voxels[:, 0], voxels[:, 1:] * spacing)
     found = run(engine, device, ops.voxel_query, keys, spacing, scene, queries, cell, radii, 2, 6)
     assert found == expected
+
+
+def test_the_triton_kernel_across_several_tiles(engine, device):
+    pytest.importorskip("triton")
+    points, weights = torch.randint(9, (2, 5000, 3)).float(), torch.randint(5, (2, 5000)) / 4
+    own = "cuda" if torch.cuda.is_available() else "cpu"  # the CPU interprets it
+    for size in 1, 5, 5000:
+        arguments = ops.farthest_points, points[:, :size], weights[:, :size], 8
+        assert run("triton", own, *arguments) == run(engine, device, *arguments)

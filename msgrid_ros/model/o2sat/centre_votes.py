@@ -73,8 +73,9 @@ class PointStage(nn.Module):
         nn.init.constant_(self.classify[-1].get_parameter("bias"), -math.log(99))
 
     def forward(self, cloud: Cloud) -> Candidates:
-        settings = self.settings
-        repeatable = None if self.training else torch.Generator().manual_seed(0)
+        settings, repeatable = self.settings, None
+        if not self.training:
+            cloud, repeatable = settings.field.in_view(cloud), torch.Generator().manual_seed(0)
         cloud = shuffled(settings.field.crop(cloud), repeatable)
         points = draw(cloud, settings.points, settings.road_share)
         x, scores = points[..., [3, 6]], []

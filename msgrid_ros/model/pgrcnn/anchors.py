@@ -105,7 +105,9 @@ class AnchorStage(nn.Module):
 
     def forward(self, cloud: Cloud) -> Candidates:
         settings, scenes = self.settings, cloud.scenes
-        limit = settings.training_voxels if self.training else settings.inference_voxels
+        limit = settings.training_voxels
+        if not self.training:
+            cloud, limit = settings.field.in_view(cloud), settings.inference_voxels
         *levels, (top, x) = self.backbone(*self.backbone.voxelise(cloud, limit))
         x = self.map(self._dense(top, x, scenes).flatten(3).permute(0, 3, 1, 2))
         logits, offsets, directions = (

@@ -8,6 +8,7 @@ kernel is compiled once per tile shape and number type, never for a new row coun
 from msgrid_ros.ops.gpu.ball_max import ball_max
 from msgrid_ros.ops.gpu.convolve import convolve, convolve_weight_gradient
 from msgrid_ros.ops.gpu.linear import linear
+from msgrid_ros.ops.gpu.farthest import farthest_points
 from msgrid_ros.ops.gpu.lookup import lookup
 from msgrid_ros.ops.gpu.members import members
 from msgrid_ros.ops.gpu.merge import merge
@@ -18,6 +19,7 @@ __all__ = [
     "ball_max",
     "convolve",
     "convolve_weight_gradient",
+    "farthest_points",
     "footprint_overlap",
     "linear",
     "lookup",
