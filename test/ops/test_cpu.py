@@ -115,3 +115,31 @@ for name in cases.CASES | cases.DENSE_CASES:
 """
     target = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": features}
     in_fresh_process(code, **target, NUMBA_CACHE_DIR=str(tmp_path), OMP_NUM_THREADS="1")
+
+
+@pytest.mark.slow
+def test_the_vector_code_compiles_for_arm():
+    code = """
+import numba
+from llvmlite import binding
+from msgrid_ros.ops.cpu import vectors
+
+@numba.njit("int64(float32[::1], int32[::1], int16[::1], int64[::1], int64)", _nrt=False)
+def everything(x, rows, slots, keys, n):
+    vectors.add_products(x, x, x, rows, rows, n, n, n, n)
+    vectors.add_outer_products(x, x, x, rows, rows, n, n, n, n)
+    vectors.column_maxima(x, slots, x, rows, n, n)
+    vectors.fill_rows(x, x, n, n)
+    vectors.subtract_column_maxima(x, n, n)
+    vectors.sum_columns(x, x, n, n)
+    vectors.softmax_gradient(x, x, x, n, n)
+    return vectors.compact(rows, n, rows, rows) + vectors.count_below(keys, n, n)
+
+binding.initialize_all_targets()
+binding.initialize_all_asmprinters()
+arm = binding.Target.from_triple("aarch64-linux-gnu").create_target_machine("cortex-a78", opt=3)
+module = binding.parse_assembly(everything.inspect_llvm(everything.signatures[0]))
+module.triple, module.data_layout = arm.triple, str(arm.target_data)
+assert arm.emit_assembly(module).count("fmla") >= 24 + 16
+"""
+    in_fresh_process(code, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
