@@ -10,9 +10,9 @@
     ego_box: none       # or the carrying vehicle, in metres: [-2.5, -1.0, -2.0, 1.5, 1.0, 0.0]
     autostart: true     # false waits, unconfigured, for a lifecycle manager
 
-    # These can change while it runs: ros2 param set /detector min_score.car 0.6
+    # These can change while it runs: ros2 param set /detector min_score_car 0.6
     min_score: auto     # the lowest score reported, 0 to 1; auto for the weights' own thresholds
-    # min_score.car: 0.6          # one class's, which wins over min_score
+    # min_score_car: 0.6          # one class's, which wins over min_score
     stale_after_s: 2.0            # diagnostics turn stale after this long without a cloud
     warn_latency_ms: 200.0        # and warn of answers that take longer than this
 

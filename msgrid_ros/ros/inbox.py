@@ -63,6 +63,12 @@ class Inbox:
         offers = (publisher.qos_profile.reliability for publisher in self.publishers)
         return ReliabilityPolicy.BEST_EFFORT not in offers
 
+    @property
+    def deaf(self) -> bool:
+        """Whether an override insists on a reliability that some publisher does not offer."""
+        insists = self._reliable.qos_profile.reliability == ReliabilityPolicy.RELIABLE
+        return insists and not self._automatic and not self.reliable
+
     def close(self) -> None:
         self._node.destroy_timer(self._timer)
         for subscription in filter(None, (self._reliable, self._best_effort)):

@@ -111,6 +111,10 @@ class DetectorNode(LifecycleNode):
             facts |= {"device": str(self._detector.device), "engine": str(self._detector.engine)}
         if self._inbox:
             facts["publisher_reliability"] = "reliable" if self._inbox.reliable else "best_effort"
+            if self._inbox.deaf:
+                self._health.problem(
+                    ERROR, "a publisher is best-effort, but qos_overrides demands reliable clouds"
+                )
             silence = time.monotonic() - self._last_arrival
             if silence > self.settings["stale_after_s"]:
                 self._health.problem(

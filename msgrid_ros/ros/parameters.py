@@ -80,10 +80,10 @@ class Parameters:
         return self._node.get_parameter(name).value
 
     def declare_classes(self, classes: Iterable[str]) -> None:
-        """Add `min_score.CLASS` for each class of the weights."""
-        names = [f"min_score.{name}" for name in classes]
+        """Add `min_score_CLASS` for each class. With a dot, `ros2 param dump` would fail."""
+        names = [f"min_score_{name}" for name in classes]
         for name in self._node._parameter_overrides:
-            if name.startswith("min_score.") and name not in names:
+            if name.startswith("min_score_") and name not in names:
                 raise MsgridError(f"{name}: these weights have only {', '.join(names)}")
         for name in names:
             if not self._node.has_parameter(name):
@@ -111,7 +111,7 @@ class Parameters:
         return {
             name: next(
                 float(score)
-                for score in (self[f"min_score.{name}"], self["min_score"], default)
+                for score in (self[f"min_score_{name}"], self["min_score"], default)
                 if score != AUTO
             )
             for name, default in defaults.items()

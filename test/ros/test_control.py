@@ -22,14 +22,14 @@ def test_thresholds_change_at_run_time(node, street, plain):
         return set(read_detections(node.ask(cloud(street)))[1])
 
     try:
-        assert node.set("min_score.car", 1.0).successful
+        assert node.set("min_score_car", 1.0).successful
         assert labels() == set(read_detections(plain)[1]) - {"car"}
         assert node.set("min_score", 1).successful
-        assert node.set("min_score.car", 0.1).successful
+        assert node.set("min_score_car", 0.1).successful
         assert labels() == {"car"}
     finally:
         assert node.set("min_score", "auto").successful
-        assert node.set("min_score.car", "auto").successful
+        assert node.set("min_score_car", "auto").successful
     assert_same_boxes(node.ask(cloud(street)), plain)
 
 
@@ -39,7 +39,7 @@ def test_thresholds_change_at_run_time(node, street, plain):
         ("min_score", 1.5, "range"),
         ("min_score", -1, "from 0 to 1"),
         ("min_score", float("nan"), "nan"),
-        ("min_score.car", "high", "from 0 to 1"),
+        ("min_score_car", "high", "from 0 to 1"),
         ("stale_after_s", True, "a number"),
         ("up", [0.0, 1.0], "3 numbers"),
         ("device", "cpu", "clean up"),
@@ -52,7 +52,7 @@ def test_a_bad_value_is_refused_with_the_reason(node, name, value, reason):
 
 
 def test_parameters_are_described_and_the_file_holds_their_defaults(node):
-    names = [*SETTINGS, "min_score.car"]
+    names = [*SETTINGS, "min_score_car"]
     described = node.call(DescribeParameters, "describe_parameters", names=names).descriptors
     assert all(descriptor.description for descriptor in described)
     assert described[-1].floating_point_range[0].to_value == 1
@@ -119,16 +119,16 @@ def test_a_managed_node(street, plain):
 
 
 def test_qos_overrides_have_the_last_word():
-    overrides = [
-        f"qos_overrides./fixed/{name}.reliability:=best_effort"
-        for name in ("points.subscription", "markers.publisher")
-    ]
+    overrides = (
+        "qos_overrides./fixed/points.subscription.reliability:=reliable",
+        "qos_overrides./fixed/markers.publisher.reliability:=best_effort",
+    )
     with detector(*overrides, namespace="/fixed") as node:
         driver = node.advertise(reliable=False)
-        node.wait(driver.get_subscription_count)
-        ends = node.node.get_subscriptions_info_by_topic("points")
-        ends += node.node.get_publishers_info_by_topic("markers")
-        assert [end.qos_profile.reliability for end in ends] == [ReliabilityPolicy.BEST_EFFORT] * 2
+        node.wait(lambda: node.status_says("qos_overrides demands reliable"))
+        assert not driver.get_subscription_count()
+        (markers,) = node.node.get_publishers_info_by_topic("markers")
+        assert markers.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -143,7 +143,7 @@ def test_a_signal_while_loading_ends_it_cleanly(number):
     ("arguments", "cause"),
     [
         (["-p", "min_score:=7.0"], "min_score must be a number from 0 to 1"),
-        (["-p", "min_score.bus:=0.5"], "min_score.bus: these weights have only"),
+        (["-p", "min_score_bus:=0.5"], "min_score_bus: these weights have only"),
         (["-p", "device:=cuda:63"], "cuda"),
         (["-p", "qos_overrides./markers.publisher.reliability:=sure"], "sure"),
         (["--params-file", "/no/such.yaml"], "/no/such.yaml"),
