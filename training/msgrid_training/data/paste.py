@@ -124,7 +124,11 @@ class Paster:
         stretch = boxes[:, 3:6] / bank.boxes[objects, 3:6]
         matrices = (rotations(boxes) * stretch[:, None]).astype(np.float32)
         points[:, :3] = np.einsum("nij,nj->ni", matrices[owners], points[:, :3]) + boxes[owners, :3]
-        return points, np.floor(beams[0][kept]).astype(np.int16), owners
+        # Close up, a sensor's beams miss a truck's top and a person's legs.
+        lowest, highest = np.tan(np.radians((rng.uniform(-40, -16), 3 + rng.exponential(4))))
+        rises = points[:, 2] / np.hypot(points[:, 0], points[:, 1])
+        swept = (rises > lowest) & (rises < highest)
+        return points[swept], np.floor(beams[0][kept][swept]).astype(np.int16), owners[swept]
 
     def _occlude(self, real: Scan, pasted: Scan, owners: np.ndarray) -> Scan:
         """Join the two. Pasted objects that would be mostly hidden are left out."""

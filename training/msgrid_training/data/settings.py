@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class PasteSettings:
-    objects: tuple[int, ...] = (14, 5, 5, 1)
+    objects: tuple[int, ...] = (16, 6, 5, 2)
     """The most objects pasted into a scene, for each class; the last number serves the rest."""
-    clutter: int = 8
+    clutter: int = 12
     """Likewise pieces of other scenes' background, as hard negatives."""
     groups: int = 3
     """Frames whose objects are tried first, together, so that rows of parked cars stay rows."""
     min_points: int = 5
-    farther: float = 0.25
+    farther: float = 0.3
     """The chance of moving an object up to twice as far away, with fewer beams and points."""
-    nearer: float = 0.12
+    nearer: float = 0.15
     """The chance of moving it nearer, where a camera's labels never reach."""
-    turn_deg: float = 8.0
+    turn_deg: float = 12.0
     """About its own axis."""
-    stretch: float = 0.04
+    stretch: float = 0.06
     """Of each of its sides."""
 
 
@@ -41,5 +41,5 @@ class DataSettings:
     slope_deg: float = 18.0
     half_beams: float = 0.2
     quarter_beams: float = 0.06
-    rough: float = 0.4
+    rough: float = 0.5
     """The chance of a rougher sensor: up to 30% of points lost, and up to 2 cm of noise."""
