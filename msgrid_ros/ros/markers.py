@@ -12,7 +12,7 @@ MARKERS = "visualization_msgs/msg/MarkerArray"
 COLOURS = {"car": (0.2, 0.9, 0.4), "pedestrian": (1.0, 0.35, 0.4), "cyclist": (1.0, 0.8, 0.2)}
 OTHER_COLOUR = (0.3, 0.7, 1.0)
 LINE_WIDTH_M = 0.07
-TEXT_HEIGHT_M = 0.6
+TEXT_HEIGHT_M = 0.8
 
 # Pairs of points in a box of size 1: its edges, and an arrowhead on its roof that points ahead.
 _ARROWHEAD = [(0, 0.5, 0.5), (0.5, 0, 0.5), (0.5, 0, 0.5), (0, -0.5, 0.5)]
@@ -25,23 +25,26 @@ def box_markers(
     """A MarkerArray that removes every earlier marker, then outlines and names (M, 9) boxes."""
     marker = types("visualization_msgs/msg/Marker")
     markers = [marker(header=header, action=marker.DELETEALL)]
+    white = types("std_msgs/msg/ColorRGBA")(r=1.0, g=1.0, b=1.0, a=1.0)
     poses = pose_messages(types, boxes)
     for i, (box, pose, label, score) in enumerate(zip(boxes, poses, labels, scores, strict=True)):
         red, green, blue = COLOURS.get(label, OTHER_COLOUR)
         colour = types("std_msgs/msg/ColorRGBA")(r=red, g=green, b=blue, a=1.0)
-        shared = {"header": header, "id": i, "action": marker.ADD, "color": colour}
+        shared = {"header": header, "id": i, "action": marker.ADD}
         outline = marker(
             **shared,
             ns="boxes",
+            color=colour,
             type=marker.LINE_LIST,
             pose=pose,
             scale=geometry(types, "Vector3", (LINE_WIDTH_M, 0, 0)),
             points=[geometry(types, "Point", point) for point in (_LINES * box[3:6]).tolist()],
         )
-        above = box[:3] + np.array([0, 0, box[5] / 2 + TEXT_HEIGHT_M])
+        above = box[:3] + np.array([0, 0, box[5] / 2 + 1.5 * TEXT_HEIGHT_M])
         caption = marker(
             **shared,
             ns="labels",
+            color=white,
             type=marker.TEXT_VIEW_FACING,
             pose=types("geometry_msgs/msg/Pose")(
                 position=geometry(types, "Point", above), orientation=pose.orientation

@@ -67,7 +67,8 @@ def test_parameters_and_diagnostics_answer_during_inference(street):
     script = (
         "from msgrid_ros import Detector; from msgrid_ros.cli.main import main;"
         "detect = Detector.__call__;"
-        "Detector.__call__ = lambda *a: (input('held\\n'), detect(*a))[1]; main()"
+        "Detector.__call__ = lambda *a: (input('held\\n'), detect(*a))[1];"
+        "import atexit, sys; atexit.register(lambda: print('imported', *sys.modules)); main()"
     )
     with detector(command=(sys.executable, "-uc", script, "node"), stdin=subprocess.PIPE) as node:
         sent = [cloud(street) for _ in range(4)]
@@ -77,6 +78,7 @@ def test_parameters_and_diagnostics_answer_during_inference(street):
             node.publisher.publish(message)
         assert node.set("min_score", 1.0).successful
         node.wait(lambda: node.listener.values["dropped"] == "2")
+        node.wait(lambda: "clouds come faster than they are answered" in node.log)
         assert not node.answers
 
         node.process.stdin.write(b"\n\n")
@@ -88,6 +90,9 @@ def test_parameters_and_diagnostics_answer_during_inference(street):
         node.publisher.publish(cloud(street))  # at the end of its input, the detector raises
         node.wait(lambda: node.status_says("no answer: EOFError"))
         assert node.totals()["failed"] == 1
+    imported = set(node.last_log.partition("imported")[2].split())
+    assert "torch" in imported
+    assert not imported & {"lightning_fabric", "msgrid_training", "tensorboard", "tf2_ros"}
 
 
 def test_a_managed_node(street, plain):

@@ -116,15 +116,11 @@ def test_a_healthy_node_says_ok(node, street):
     assert node.set("warn_latency_ms", 200.0).successful
 
 
-def test_the_node_stays_under_a_gigabyte_without_training_libraries(node, scan):
+def test_the_node_stays_under_a_gigabyte(node, scan):
     node.ask(cloud(scan.points))
     if node.report()["device"] != "cpu":
         pytest.skip("CUDA's own libraries take more")
-    process = psutil.Process(node.process.pid)
-    assert process.memory_info().rss < 1e9
-    assert not [
-        m.path for m in process.memory_maps() if "tensorboard" in m.path or "grpc" in m.path
-    ]
+    assert psutil.Process(node.process.pid).memory_info().rss < 1e9
 
 
 def test_the_rviz_layout_matches_the_node(node):
