@@ -83,7 +83,7 @@ class Network(nn.Module):
 
         `min_score` saves work on proposals that cannot reach it; weaker objects may still appear.
         """
-        share, floor = self.settings.first_stage_share, self.settings.first_stage_floor
+        floor = self.settings.first_stage_floor
         scene = torch.zeros(len(points), dtype=torch.int64, device=points.device)
         candidates = self.first(Cloud(points, scene, 1))
         proposals = propose(candidates, 1, self.settings.proposals, min_score * floor)
@@ -93,7 +93,7 @@ class Network(nn.Module):
             )
         second = self.refine(candidates.levels, proposals)
 
-        scores = proposals.scores**share * second.refinement.confidence.sigmoid() ** (1 - share)
+        scores = second.refinement.confidence.sigmoid()
         if floor:
             scores = scores.minimum(proposals.scores / floor)
         scores, order = (scores * (proposals.scores > 0)).sort(descending=True, stable=True)

@@ -33,9 +33,7 @@ class ModelSettings:
     head: HeadSettings | BranchSettings = HeadSettings()
     tilt: TiltSettings | GatedPoseSettings | None = TiltSettings()
     """None gives boxes that are upright on the levelled plane."""
-    first_stage_share: float = 0.5
-    """The final score is first stage's ** share × second stage's ** (1 − share)."""
     first_stage_floor: float = 0.8
-    """It is at most the first stage's score over this, so weak proposals need no second look."""
+    """A score is at most the first stage's over this, so weak proposals need no second look."""
     overlap: float = 0.1
     """The bird's-eye IoU above which the weaker of two detections is suppressed."""

@@ -1,4 +1,4 @@
-# PG-RCNN (Koo et al., ICCV 2023): the grid paper's baseline. docs/method.md maps its parts.
+# PG-RCNN, the grid paper's baseline. docs/method.md maps its parts.
 model:
   classes: [car, pedestrian, cyclist]
   min_scores: [0.7, 0.5, 0.7]
@@ -11,7 +11,6 @@ model:
   reweighting: none
   head: {kind: branches}
   tilt: none
-  first_stage_share: 0
   first_stage_floor: 0
   overlap: 0.1
 data:
