@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from msgrid_ros import ops
+from msgrid_ros.errors import MsgridError
 from msgrid_ros.model import pose
 from msgrid_ros.model.layers import Linear, mlp
 from msgrid_ros.model.values import Level, Proposals
@@ -60,6 +61,8 @@ class BallPooling(nn.Module):
         self, settings: BallPoolingSettings, first: FirstStage, classes: int, width: int
     ) -> None:
         super().__init__()
+        if max(settings.levels) >= (count := len(first.level_widths)):
+            raise MsgridError(f"setting surface.pooling.levels must be under {count}")
         self.settings, self.classes, self.key_bounds = settings, classes, first.key_bounds
         self.pools = nn.ModuleList(
             _LevelPool(first.level_widths[level], outputs)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.parametrize import register_parametrization
 
+from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.layers import Linear, mlp
 
 
@@ -16,11 +18,29 @@ class ReweightingSettings:
     dropout: float = 0.0
 
 
+class _Slowed(nn.Module):
+    """Stores a parameter enlarged, so that each step of the optimiser moves it less.
+
+    At the rate that suits the rest of a network, a stack of post-normalised layers soon gives every
+    input the same output, and does not recover.
+    """
+
+    SHARE = 1 / 32
+
+    def forward(self, stored: Tensor) -> Tensor:
+        return stored * self.SHARE
+
+    def right_inverse(self, value: Tensor) -> Tensor:
+        return value / self.SHARE
+
+
 class Reweighting(nn.Module):
     """One learned query sums a proposal's points, under weights that every channel has a say in."""
 
     def __init__(self, settings: ReweightingSettings, width: int) -> None:
         super().__init__()
+        if settings.heads < 1 or width % settings.heads:
+            raise MsgridError(f"setting reweighting.heads must divide the width, {width}")
         self.width, self.heads = width, settings.heads
         self.encoder = nn.Sequential(
             *(
@@ -37,6 +57,10 @@ class Reweighting(nn.Module):
         self.bias = nn.Parameter(torch.zeros(()))
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.feed_forward = mlp(width, settings.hidden, width)
+        if settings.encoder_layers:
+            for module in list(self.modules()):
+                for name, _ in list(module.named_parameters(recurse=False)):
+                    register_parametrization(module, name, _Slowed())
 
     def forward(self, x: Tensor) -> Tensor:
         """(R, G, width) to (R, width)."""

@@ -28,13 +28,16 @@ FEW_POINTS = """model.first={points: 2048, layers: [
   {points: 512, radii_m: [0.2, 0.4, 0.8], neighbours: [4, 4, 8], width: 64},
   {points: 192, radii_m: [0.4, 0.8, 1.6], neighbours: [4, 4, 8], width: 128, sampling: weighted},
   {points: 96, radii_m: [1.6, 3.2, 4.8], neighbours: [4, 4, 8], width: 256, sampling: weighted}],
-  votes: {points: 48, radii_m: [4.8, 6.4], neighbours: [8, 8], width: 512, sampling: first}}"""
+  votes: {points: 32, radii_m: [4.8, 6.4], neighbours: [12, 20], width: 512, sampling: first}}"""
 CHEAPER = {
     "default": (),
     "pgrcnn": ANCHORS,
     "msgrid-4-6": ANCHORS,
     "msgrid-6-8": ANCHORS,
-    "o2sat": (FEW_POINTS, FIELD, *GENTLY, "model.surface.points=32"),
+    "o2sat": (
+        *(FEW_POINTS, FIELD, *GENTLY, "model.surface.points=48", "model.reweighting.dropout=0"),
+        *("optimiser.rate=0.004", "run={batch: 4, steps: 700}", "loss.proposals.per_scene=4"),
+    ),
 }
 
 

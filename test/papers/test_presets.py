@@ -138,6 +138,8 @@ def test_a_preset_learns_and_detects_on_a_gpu(preset):
         ("msgrid-4-6", "model.surface.radius_scales=[2]", "radius_scales"),
         ("msgrid-4-6", "model.surface.grids=[]", "surface.grids"),
         ("o2sat", "model.first.votes.radii_m=[1]", "radii_m"),
+        ("o2sat", "model.surface.kind=grids", "pooling.levels"),
+        ("o2sat", "model.reweighting.heads=3", "reweighting.heads"),
     ],
 )
 def test_settings_that_cannot_work_are_refused_by_name(preset, mistake, named):

@@ -32,6 +32,8 @@ class Cylinder(nn.Module):
         super().__init__()
         self.settings, self.width = settings, settings.width
         self.embed = mlp(27 + first.level_widths[0], 64, 64, settings.width)
+        for layer in self.embed:  # faint features would be drowned by the encoder's own sums
+            nn.init.kaiming_normal_(layer.get_parameter("weight"))
 
     def forward(self, levels: tuple[Level, ...], proposals: Proposals, axes: Tensor) -> Surface:
         level, boxes = levels[0], proposals.boxes

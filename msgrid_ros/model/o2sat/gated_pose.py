@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from msgrid_ros.model import pose
-from msgrid_ros.model.layers import Linear
-from msgrid_ros.model.pointnet import Normalised
+from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.values import Proposals
 
 _STEEPEST_RAD = math.radians(60)
@@ -39,7 +38,7 @@ class GatedPose(nn.Module):
 
     def __init__(self, settings: GatedPoseSettings, inputs: int) -> None:
         super().__init__()
-        self.branch = nn.Sequential(Normalised(inputs, 128), Linear(128, 3))
+        self.branch = mlp(inputs, 128, 3)
 
     def forward(self, x: Tensor, proposals: Proposals, axes: Tensor, boxes: Tensor) -> GatedAngles:
         gate, angles = self.branch(x).float().split([1, 2], dim=1)
