@@ -25,9 +25,14 @@ EDGES = np.array(
 
 def rotations(boxes: np.ndarray) -> np.ndarray:
     """(M, 3, 3) matrices whose columns are each box's axes."""
-    if not len(boxes):
-        return np.empty((0, 3, 3))
-    return Rotation.from_euler("xyz", boxes[:, 6:9]).as_matrix()
+    angles = boxes[:, 6:9].T.astype(float)
+    (cr, cp, cy), (sr, sp, sy) = np.cos(angles), np.sin(angles)
+    rows = (
+        (cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr),
+        (sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr),
+        (-sp, cp * sr, cp * cr),
+    )
+    return np.ascontiguousarray(np.array(rows).transpose(2, 0, 1))
 
 
 def quaternions(boxes: np.ndarray) -> np.ndarray:
@@ -54,9 +59,12 @@ def transform_points(points: np.ndarray, transform: np.ndarray) -> np.ndarray:
 def transform_boxes(boxes: np.ndarray, transform: np.ndarray) -> np.ndarray:
     """(M, 9) boxes moved by a 4 × 4 rigid transform."""
     moved = transform_points(boxes, transform)
-    if len(boxes):
-        turned = Rotation.from_matrix(transform[:3, :3] @ rotations(boxes))
-        moved[:, 6:9] = turned.as_euler("xyz")
+    r = (transform[:3, :3] @ rotations(boxes)).transpose(1, 2, 0)
+    moved[:, 8] = yaw = np.arctan2(r[1, 0], r[0, 0])
+    moved[:, 7] = np.arctan2(-r[2, 0], np.hypot(r[0, 0], r[1, 0]))
+    # Roll is found with the yaw undone, so the two agree even for a box that points straight up.
+    left = np.cos(yaw) * r[1] - np.sin(yaw) * r[0]
+    moved[:, 6] = np.arctan2(-left[2], left[1])
     return moved
 
 

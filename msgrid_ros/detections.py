@@ -1,5 +1,6 @@
 """What the detector answers."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,14 +28,12 @@ class Mounting:
     @property
     def levelling(self) -> np.ndarray:
         """The 4 × 4 transform to the levelled frame, whose ground plane is z = 0."""
-        up = np.array(self.up)
-        ahead = np.eye(3)[0 if abs(up[0]) < 0.9 else 2]
-        left = np.cross(up, ahead)
-        left /= np.linalg.norm(left)
-        transform = np.eye(4)
-        transform[:3, :3] = np.cross(left, up), left, up
-        transform[2, 3] = self.height
-        return transform
+        x, y, z = self.up
+        # Left is up × ahead, where ahead is the x axis or, if that is nearly vertical, the z axis.
+        left = (0.0, z, -y) if abs(x) < 0.9 else (y, -x, 0.0)
+        a, b, c = (part / math.hypot(*left) for part in left)
+        forward = b * z - c * y, c * x - a * z, a * y - b * x
+        return np.array([(*forward, 0), (a, b, c, 0), (x, y, z, self.height), (0, 0, 0, 1)], float)
 
 
 @dataclass(frozen=True)

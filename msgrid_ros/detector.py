@@ -62,13 +62,14 @@ class Detector:
 
         kept = (scores > 0) & (scores >= thresholds[labels]) & ~_carries_sensor(boxes)
         generated = generated[kept].reshape(-1, 4)
+        generated = generated.compress(generated[:, 3] > 0.5, axis=0)  # faster than a mask
         to_cloud = np.linalg.inv(ground.mounting.levelling)
         return Detections(
             boxes=transform_boxes(boxes[kept], to_cloud),
             scores=scores[kept],
             labels=np.array(self.classes)[labels[kept]],
             road=ground.road,
-            surface_points=transform_points(generated[generated[:, 3] > 0.5, :3], to_cloud),
+            surface_points=transform_points(generated[:, :3], to_cloud),
             mounting=ground.mounting,
             usable_points=ground.usable,
         )

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from msgrid_ros import ops, selfcheck
 from msgrid_ros.errors import MsgridError
@@ -23,11 +24,13 @@ from msgrid_ros.model.network import Network
 from msgrid_ros.model.sparse import SparseLayer
 from msgrid_ros.runner import Answer, Runner, choose_device
 
-SIZES = tuple(n << 14 for n in (1, 2, 3, 4, 6, 8, 16, 32, 64))
-"""Points that a graph takes, road excluded. Larger clouds run without a graph."""
+SIZES = tuple(n << 14 for n in (1, 2, 3, 4, 6, 8, 16))
+"""Points that a graph takes, road excluded. For more, padding would take too much memory."""
 USUAL_SIZES = SIZES[:6]
 """Captured at warm-up; the others when first needed."""
 _COLUMNS = 7
+_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""Not cuDNN's, which stops to build a plan for each new shape."""
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +56,12 @@ class HalfPrecision:
     @contextmanager
     def running(self, device: torch.device, static_shapes: bool = False) -> Iterator[Network]:
         precision = torch.autocast(device.type, torch.float16, cache_enabled=False)
-        with torch.inference_mode(), precision, ops.use("triton", static_shapes):
+        with (
+            torch.inference_mode(),
+            precision,
+            sdpa_kernel(_ATTENTION),
+            ops.use("triton", static_shapes),
+        ):
             yield self.network
 
     def __call__(self, points: Tensor, static_shapes: bool = True) -> Tensor:
@@ -83,7 +91,7 @@ class _Graph(NamedTuple):
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """The table for these points. The next call overwrites it."""
         count = len(points)
-        self.host_points.numpy()[:count] = points
+        self.host_points[:count].copy_(torch.from_numpy(points))  # on all of PyTorch's threads
         self.points[:count].copy_(self.host_points[:count], non_blocking=True)
         self.points[count:].fill_(torch.nan)
         self.graph.replay()

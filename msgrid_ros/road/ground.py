@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numba import prange
 
 from msgrid_ros import jit
 from msgrid_ros.detections import Mounting
@@ -21,6 +22,12 @@ FOOT_M = 0.06
 """The upper limit where something stands, so that wheels and the feet of walls are left out."""
 NO_BOX = (1.0, 1.0, 1.0, -1.0, -1.0, -1.0)
 _BLOCK = 1024
+_MAX_PARTS = 8
+"""Threads that share the passes over the points. More would spend their gain on joining results."""
+
+# glibc keeps twice as much freed memory as the largest block, up to 32 MiB, that it has seen freed.
+# Without this block, which is never touched, every scan would fault its pages in again.
+np.empty(31 << 20, np.uint8)
 
 
 class Ground(NamedTuple):
@@ -55,18 +62,20 @@ def survey(
     points = np.require(points, np.float32, ("C", "A", "W"))
     box = tuple(np.array(NO_BOX if ego_box is None else ego_box, np.float32))
     vertical = None if up is None else np.divide(up, np.linalg.norm(up), dtype=float)
+    parts = min(jit.threads(), _MAX_PARTS)
+    cuts = np.array([len(points) * part // parts for part in range(parts + 1)])
 
-    plane = find_ground(draw_sample(points, box), vertical)
+    plane = find_ground(draw_sample(points, box, cuts), vertical)
     mounting = _mounting(plane, previous or Mounting(), vertical)
     levelling = mounting.levelling
-    xyz, bins = polar.level_and_bin(points.ravel(), levelling.astype(np.float32), box)
-    lowest, standing = polar.lowest_points(xyz, bins)
+    xyz, bins, lowest, standing = polar.level_and_bin(points, levelling, box, cuts)
     if plane is None:
         surface = Surface.flat()
     else:
         nx, ny, nz = (levelling[:3, :3] @ plane[:3]).tolist()  # vertical, unless `up` is given
         surface = Surface.through(polar.walk_outward(lowest, standing, (-nx / nz, -ny / nz)))
-    kept, road, usable = _measure(points, xyz, bins, standing, surface.nodes, *map(F, band))
+    limits = F(band[0]), F(band[1])
+    kept, road, usable = _measure(points, xyz, bins, standing, surface.nodes, limits, cuts)
     road &= mounting.measured
     return Ground(kept, road, mounting, usable, surface)
 
@@ -90,24 +99,66 @@ def _mounting(plane: np.ndarray | None, previous: Mounting, up: np.ndarray | Non
     return Mounting((x, y, z), float(height), measured=plane is not None)
 
 
-@jit.serial
+@jit.parallel
 def _measure(
     points: np.ndarray,
     xyz: np.ndarray,
     bins: np.ndarray,
     standing: np.ndarray,
     nodes: np.ndarray,
-    low: float,
-    high: float,
+    band: tuple,
+    cuts: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """`Ground.points`, `.road` and `.usable`. Blocks let the first loop use vector instructions."""
-    kept, road = np.empty((len(bins), 7), np.float32), np.empty(len(bins), np.bool_)
+    """`Ground.points`, `.road` and `.usable`. A thread takes the points between two cuts."""
+    rows, road = np.empty((len(bins), 7), np.float32), np.empty(len(bins), np.bool_)
+    parts, usable = len(cuts) - 1, 0
+    counts = np.empty(parts, np.int64)
+    for part in prange(parts):
+        first, own = cuts[part], bins[: cuts[part + 1]]
+        counts[part], good = _measure_from(
+            first, points, xyz, own, standing, nodes, band, rows, road
+        )
+        usable += good
+    if parts == 1:
+        return rows[: counts[0]], road, usable
+    ends = np.cumsum(counts)
+    kept = np.empty((ends[-1], 7), np.float32)
+    for part in prange(parts):
+        _copy(rows[cuts[part] :], kept[ends[part] - counts[part] : ends[part]])
+    return kept, road, usable
+
+
+@jit.serial
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Fill the target from the start of the source; much faster than Numba's slice assignment."""
+    old, new = source.ravel(), target.ravel()
+    for i in range(len(new)):
+        new[i] = old[i]
+
+
+@jit.serial
+def _measure_from(
+    first: int,
+    points: np.ndarray,
+    xyz: np.ndarray,
+    bins: np.ndarray,
+    standing: np.ndarray,
+    nodes: np.ndarray,
+    band: tuple,
+    kept: np.ndarray,
+    road: np.ndarray,
+) -> tuple[int, int]:
+    """Fill `kept` and `road` from row `first` on. Returns how many points are kept, and usable.
+
+    Blocks let the first loop use vector instructions.
+    """
+    low, high = band
     node, chosen = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
     work = np.empty((3, _BLOCK), np.float32)
     du, dv, heights = work[0], work[1], work[2]
     levels, slopes_x, slopes_y = nodes[0], nodes[1], nodes[2]
     count = usable = 0
-    for start in range(0, len(bins), _BLOCK):
+    for start in range(first, len(bins), _BLOCK):
         xs, ys, zs = xyz[0][start:], xyz[1][start:], xyz[2][start:]
         block, is_road, intensities = bins[start : start + _BLOCK], road[start:], points[start:, 3]
         for i in range(len(block)):
@@ -122,10 +173,10 @@ def _measure(
             chosen[np.uint32(in_band)] = i
             in_band += good & (height >= low) & (height <= high)
         for i in chosen[:in_band]:
-            row = np.uint32(count)
+            row = np.uint32(first + count)
             kept[row, 0], kept[row, 1], kept[row, 2], kept[row, 3] = xs[i], ys[i], zs[i], heights[i]
             kept[row, 4] = blend(slopes_x, FINE, node[i], du[i], dv[i])
             kept[row, 5] = blend(slopes_y, FINE, node[i], du[i], dv[i])
             kept[row, 6] = intensities[i] if np.isfinite(intensities[i]) else F(0)
             count += 1
-    return kept[:count], road, usable
+    return count, usable

@@ -4,7 +4,10 @@ This is O2SAT's road segmentation (its Algorithm 1): take each bin's lowest poin
 height and radius on the way outward. `surface` fits the road to what comes out.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numba import prange
 
 from msgrid_ros import jit
 from msgrid_ros.road.sample import usable
@@ -54,20 +57,63 @@ LINKED, BARE, STANDING = range(3)
 _EMPTY = 1 << 62
 
 
-@jit.serial
-def level_and_bin(
-    flat: np.ndarray, levelling: np.ndarray, ego_box: tuple
-) -> tuple[np.ndarray, np.ndarray]:
-    """(3, N) levelled coordinates and (N,) bins, from (N, 4) points given flat.
+class Binned(NamedTuple):
+    """A levelled cloud in B polar bins. Unusable points are at the origin, in the last bin."""
 
-    Unusable points are moved to the origin. The flat array lets the loop use vector instructions.
-    """
-    count = len(flat) // 4
-    xyz, bins = np.empty((3, count), np.float32), np.empty(count, np.uint16)
-    xs, ys, zs, m = xyz[0], xyz[1], xyz[2], levelling
+    xyz: np.ndarray
+    """(3, N)."""
+    bins: np.ndarray
+    """(N,)."""
+    lowest: np.ndarray
+    """(B, 3): each bin's lowest point, infinitely high if it has none."""
+    standing: np.ndarray
+    """(B,): whether anything stands in the bin."""
+
+
+def level_and_bin(
+    points: np.ndarray, levelling: np.ndarray, ego_box: tuple, cuts: np.ndarray
+) -> Binned:
+    """Bin (N, 4) points. Each stretch of them between two `cuts` goes to one thread."""
+    xyz, bins = np.empty((3, len(points)), np.float32), np.empty(len(points), np.uint16)
+    keys = np.empty((len(cuts) - 1, UNUSABLE + 1), np.int64)
+    _bin_parts(points.ravel(), levelling.astype(np.float32), ego_box, cuts, *xyz, bins, keys)
+    lowest, standing = _lowest_points(keys), np.zeros(UNUSABLE + 1, np.bool_)
+    _find_standing(xyz, bins, cuts, lowest, standing)
+    return Binned(xyz, bins, lowest, standing)
+
+
+@jit.parallel
+def _bin_parts(
+    flat: np.ndarray,
+    levelling: np.ndarray,
+    ego_box: tuple,
+    cuts: np.ndarray,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    zs: np.ndarray,
+    bins: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    for part in prange(len(keys)):
+        i, j = cuts[part], cuts[part + 1]
+        _bin(flat[4 * i : 4 * j], levelling, ego_box, xs[i:], ys[i:], zs[i:], bins[i:j], keys[part])
+
+
+@jit.serial
+def _bin(
+    flat: np.ndarray,
+    m: np.ndarray,
+    ego_box: tuple,
+    xs: np.ndarray,
+    ys: np.ndarray,
+    zs: np.ndarray,
+    bins: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """Fill the last five arrays. Points come flat, so that the loop can use vector instructions."""
     xa, xb, xc, ya, yb, yc = m[0, 0], m[0, 1], m[0, 2], m[1, 0], m[1, 1], m[1, 2]
     za, zb, zc, height = m[2, 0], m[2, 1], m[2, 2], m[2, 3]
-    for i in range(count):
+    for i in range(np.uint32(len(bins))):  # with 64 bits, the compiler gathers the points singly
         a, b, c = flat[4 * i], flat[4 * i + 1], flat[4 * i + 2]
         x, y = xa * a + xb * b + xc * c, ya * a + yb * b + yc * c
         z = za * a + zb * b + zc * c + height
@@ -81,30 +127,38 @@ def level_and_bin(
         index = np.floor(sector) * F(RINGS) + np.floor(ring)
         xs[i], ys[i], zs[i] = (x, y, z) if good else (F(0), F(0), F(0))
         bins[i] = np.int32(index if good else F(UNUSABLE))
-    return xyz, bins
-
-
-@jit.serial
-def lowest_points(xyz: np.ndarray, bins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's lowest point (B, 3), infinite if it is empty, and (B,) whether anything stands."""
-    xs, ys, zs = xyz[0], xyz[1], xyz[2]
     # A key is the height and then the position, in fixed point, so that order never settles a tie.
-    keys = np.full(UNUSABLE + 1, _EMPTY)
+    for b in range(len(keys)):
+        keys[b] = _EMPTY
     for i in range(len(bins)):
         x, y = np.int64(xs[i] * F(256) + F(32768.5)), np.int64(ys[i] * F(256) + F(32768.5))
         keys[bins[i]] = min(keys[bins[i]], np.int64(zs[i] * F(4096)) << 32 | x << 16 | y)
-    lowest = np.empty((UNUSABLE + 1, 3), np.float32)
+
+
+@jit.serial
+def _lowest_points(parts: np.ndarray) -> np.ndarray:
+    keys, lowest = parts[0], np.empty((UNUSABLE + 1, 3), np.float32)
+    for part in range(1, len(parts)):
+        for b in range(len(keys)):
+            keys[b] = min(keys[b], parts[part, b])
     for b, key in enumerate(keys):
         lowest[b, X], lowest[b, Y] = (key >> 16 & 65535) / 256 - 128, (key & 65535) / 256 - 128
         lowest[b, Z] = np.inf if key == _EMPTY else (key >> 32) / 4096
-    standing = np.zeros(UNUSABLE + 1, np.bool_)
-    for i in range(len(bins)):
-        b = bins[i]
-        rise = zs[i] - lowest[b, Z] - F(STANDING_M[0])
-        if 0 < rise < F(STANDING_M[1]) and not standing[b]:
-            run_squared = (xs[i] - lowest[b, X]) ** 2 + (ys[i] - lowest[b, Y]) ** 2
-            standing[b] = rise * rise > F(STANDING_GRADE**2) * run_squared
-    return lowest, standing
+    return lowest
+
+
+@jit.parallel
+def _find_standing(
+    xyz: np.ndarray, bins: np.ndarray, cuts: np.ndarray, lowest: np.ndarray, standing: np.ndarray
+) -> None:
+    for part in prange(len(cuts) - 1):
+        for i in range(np.uint64(cuts[part]), np.uint64(cuts[part + 1])):
+            b = bins[i]
+            rise = xyz[Z, i] - lowest[b, Z] - F(STANDING_M[0])
+            if 0 < rise < F(STANDING_M[1]) and not standing[b]:
+                run_squared = (xyz[X, i] - lowest[b, X]) ** 2 + (xyz[Y, i] - lowest[b, Y]) ** 2
+                if rise * rise > F(STANDING_GRADE**2) * run_squared:
+                    standing[b] = True  # never False, so threads cannot undo each other's work
 
 
 @jit.serial

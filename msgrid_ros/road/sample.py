@@ -1,6 +1,7 @@
 """A small weighted sample of the points near the sensor, the same in whatever order they come."""
 
 import numpy as np
+from numba import prange
 
 from msgrid_ros import jit
 
@@ -30,23 +31,48 @@ def usable(x: float, y: float, z: float, ego_box: tuple) -> bool:
     return ((x != 0) | (y != 0) | (z != 0)) & (not within)
 
 
-@jit.serial
-def draw_sample(points: np.ndarray, ego_box: tuple) -> np.ndarray:
+def draw_sample(points: np.ndarray, ego_box: tuple, cuts: np.ndarray) -> np.ndarray:
     """(4, S) rows x, y, z and weight, from (N, 4) points. The weights sum to one.
 
     The hash of its coordinates sends each point to a slot, which keeps the point of lowest hash.
+    Each stretch of points between two `cuts` goes to one thread.
     """
-    bits = points.view(np.uint32)
-    lowest = np.full(1 << SLOT_BITS, np.uint64(0xFFFFFFFFFFFFFFFF))
-    chosen = np.full(1 << SLOT_BITS, -1)
-    for i in range(len(points)):
-        code = np.uint64(bits[i, 0]) << np.uint64(32) | np.uint64(bits[i, 1])
-        code = scramble(code + np.uint64(bits[i, 2]) * np.uint64(0x1000193))
-        slot = code >> np.uint64(64 - SLOT_BITS)
-        if code < lowest[slot]:
-            x, y, z = points[i, 0], points[i, 1], points[i, 2]
-            if x * x + y * y + z * z < RANGE_M**2 and usable(x, y, z, ego_box):
-                lowest[slot], chosen[slot] = code, i
+    lowest = np.full((len(cuts) - 1, 1 << SLOT_BITS), np.uint64(0xFFFFFFFFFFFFFFFF))
+    chosen = np.full(lowest.shape, -1)
+    _compete(points, points.view(np.uint32), ego_box, cuts, lowest, chosen)
+    return _weigh(points, lowest, chosen)
+
+
+@jit.parallel
+def _compete(
+    points: np.ndarray,
+    bits: np.ndarray,
+    ego_box: tuple,
+    cuts: np.ndarray,
+    lowest: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    for part in prange(len(lowest)):
+        own = lowest[part]
+        for i in range(np.uint64(cuts[part]), np.uint64(cuts[part + 1])):
+            code = np.uint64(bits[i, 0]) << np.uint64(32) | np.uint64(bits[i, 1])
+            code = scramble(code + np.uint64(bits[i, 2]) * np.uint64(0x1000193))
+            slot = code >> np.uint64(64 - SLOT_BITS)
+            if code < own[slot]:
+                x, y, z = points[i, 0], points[i, 1], points[i, 2]
+                if x * x + y * y + z * z < RANGE_M**2 and usable(x, y, z, ego_box):
+                    own[slot], chosen[part, slot] = code, i
+
+
+@jit.serial
+def _weigh(points: np.ndarray, codes: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    lowest, chosen = codes[0], candidates[0]
+    for part in range(1, len(codes)):
+        for slot in range(len(lowest)):
+            chosen[slot] = (
+                candidates[part, slot] if codes[part, slot] < lowest[slot] else chosen[slot]
+            )
+            lowest[slot] = min(lowest[slot], codes[part, slot])
     count = 0
     for i in chosen:
         chosen[count] = i

@@ -101,7 +101,7 @@ def test_a_cpu_gets_the_ordinary_runner(network):
 
 
 @needs_gpu
-def test_graphs_of_any_size_from_any_thread(network, monkeypatch):
+def test_graphs_of_any_size_from_any_thread(network):
     expected = on_cpu(network, SCENE)
     runner = graphs.create_runner(network, str(DEVICE), "auto")
     runner.warm_up(selfcheck.scene())
@@ -110,7 +110,6 @@ def test_graphs_of_any_size_from_any_thread(network, monkeypatch):
     assert_same(first, expected)
     assert not len(runner(SCENE[:0], 0.0).boxes)
 
-    monkeypatch.setattr(graphs, "SIZES", graphs.SIZES[:7])
     clouds = [np.tile(SCENE, (copies, 1)) for copies in (500, 1, 3000, 5000, 1000)]
     with ThreadPoolExecutor(2) as threads:
         for answer in threads.map(runner, clouds, [0.0] * len(clouds)):

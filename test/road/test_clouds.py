@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from msgrid_ros.detections import Mounting
-from msgrid_ros.road import survey
+from msgrid_ros.road import ground, survey
 from msgrid_ros.synthetic import Sensor, street_scan
 
 BAND = (0.15, 3.15)
@@ -71,3 +73,14 @@ def test_any_numbers_give_a_finite_answer(odd, spread, level):
     assert len(ground.points) == ground.usable
     assert np.isfinite(ground.points).all() and np.isfinite(ground.surface.nodes).all()
     assert np.linalg.norm(ground.mounting.up) == pytest.approx(1)
+
+
+def test_the_number_of_threads_changes_nothing(street, monkeypatch):
+    results = []
+    for parts in (1, 5):
+        monkeypatch.setattr(ground, "jit", SimpleNamespace(threads=lambda n=parts: n))
+        results.append(survey(street.points, BAND))
+    one, many = results
+    assert (one.mounting, one.usable) == (many.mounting, many.usable)
+    np.testing.assert_array_equal(one.points, many.points)
+    np.testing.assert_array_equal(one.road, many.road)

@@ -78,8 +78,7 @@ def test_goes_straight_on_beyond_the_range():
 def test_bins_hold_their_lowest_points(seed):
     points = np.random.default_rng(seed).normal(0, (30, 30, 1, 1), (3000, 4)).astype(np.float32)
     box = tuple(np.array(NO_BOX, np.float32))
-    xyz, bins = polar.level_and_bin(points.ravel(), np.eye(4, dtype=np.float32), box)
-    lowest, _ = polar.lowest_points(xyz, bins)
+    _, bins, lowest, _ = polar.level_and_bin(points, np.eye(4), box, np.array([0, 1001, 3000]))
     ranges, inside = np.hypot(*points[:, :2].T), bins != polar.UNUSABLE
     assert (inside == (ranges <= polar.MAX_RANGE_M)).all()
     expected = np.full(polar.UNUSABLE, np.inf)
