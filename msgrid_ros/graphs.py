@@ -22,6 +22,7 @@ from msgrid_ros import ops, selfcheck
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.network import Network
 from msgrid_ros.model.sparse import SparseLayer
+from msgrid_ros.ops.streams import lend
 from msgrid_ros.runner import Answer, Runner, choose_device
 
 SIZES = tuple(n << 14 for n in (1, 2, 3, 4, 6, 8, 16))
@@ -29,6 +30,7 @@ SIZES = tuple(n << 14 for n in (1, 2, 3, 4, 6, 8, 16))
 USUAL_SIZES = SIZES[:6]
 """Captured at warm-up; the others when first needed."""
 _COLUMNS = 7
+_STREAMS = 4
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 """Not cuDNN's, which stops to build a plan for each new shape."""
 
@@ -112,7 +114,7 @@ class GpuRunner(Runner):
             super().__init__(network, device, engine)
             tuned = self.engine == "triton" and network.capturable
             self._half = HalfPrecision(self.network) if tuned else None
-            self._stream = torch.cuda.Stream(self.device)
+            self._stream, *self._spare = (torch.cuda.Stream(self.device) for _ in range(_STREAMS))
             torch.cuda.synchronize(self.device)
         self._trusted = self.engine == "plain"
 
@@ -176,12 +178,13 @@ class GpuRunner(Runner):
         size = next(size for size in SIZES if size >= count)
         if size not in self._graphs:
             points = torch.full((size, _COLUMNS), torch.nan, device=self.device)
-            forward(points)  # whatever compiles, loads or uploads must do so before the capture
+            with lend(self._spare):
+                forward(points)  # whatever compiles, loads or uploads must do so before capture
             # Graphs can share their memory because each result is read before the next replay.
             pool = next((other.graph.pool() for other in self._graphs.values()), None)
             graph = torch.cuda.CUDAGraph()
             capture = torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local")
-            with _no_collection(), capture:
+            with _no_collection(), lend(self._spare), capture:
                 table = forward(points)
             twins = (torch.empty(t.shape, dtype=t.dtype, pin_memory=True) for t in (points, table))
             self._graphs[size] = _Graph(graph, points, table, *twins)

@@ -1,6 +1,7 @@
 """Grid points in each proposal, and the voxel features that they gather from several levels."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
 import torch
@@ -76,16 +77,21 @@ class BallPooling(nn.Module):
         boxes, settings = proposals.boxes, self.settings
         reach = boxes[:, 3:6] / 2 + _MARGIN_M
         bounds = self.key_bounds(proposals.scene, boxes[:, 0], reach.norm(dim=1))
-        parts = [grid.points, grid.unit.expand_as(grid.points) * 3]
-        for pool, number, radius, limit in zip(
-            self.pools, settings.levels, settings.radii_m, settings.voxels, strict=True
-        ):
+
+        def pooled(pool: nn.Module, number: int, radius: float, limit: int) -> Tensor:
             level = levels[number]
             spans = torch.searchsorted(level.keys, bounds)
             rows = ops.members(level.positions, spans, boxes[:, :3], grid.axes, reach, limit)
-            parts.append(pool(level, rows, boxes, grid, radius))
+            return pool(level, rows, boxes, grid, radius)
+
+        scales = zip(self.pools, settings.levels, settings.radii_m, settings.voxels, strict=True)
+        *pools, context = ops.together(
+            *(partial(pooled, *scale) for scale in scales),
+            lambda: self.context(self._describe(proposals, grid)),
+        )
+        parts = grid.points, grid.unit.expand_as(grid.points) * 3, *pools
         features = torch.cat([part.to(parts[-1].dtype) for part in parts], dim=2)
-        return self.project(features) + self.context(self._describe(proposals, grid))[:, None]
+        return self.project(features) + context[:, None]
 
     def _describe(self, proposals: Proposals, grid: Grid) -> Tensor:
         """Each proposal's size, tilt and class, and where the sensor is, seen from it."""

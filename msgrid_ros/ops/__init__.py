@@ -3,6 +3,7 @@
 from msgrid_ros.ops import plain, sampling
 from msgrid_ros.ops.engine import dispatched, live_rows, use
 from msgrid_ros.ops.gradients import Neighbours, ball_max, convolve
+from msgrid_ros.ops.streams import together
 
 merge = dispatched(plain.merge)
 lookup = dispatched(plain.lookup)
@@ -29,6 +30,7 @@ __all__ = [
     "members",
     "merge",
     "suppress",
+    "together",
     "use",
     "voxel_query",
 ]

@@ -33,6 +33,8 @@ def convolve(
         (blocks(size, ROWS), blocks(outputs, tile_out)),
         *(features, table, weight.to(features.dtype), *terms, out),
         *(size, offsets, inputs, outputs, *switches, ROWS, tile_in, tile_out),
+        # One scan has too few blocks to hide each other's waits, so each loads further ahead.
+        num_stages=5 if torch.is_inference_mode_enabled() else 3,
     )
     return out
 
@@ -55,7 +57,7 @@ def convolve_weight_gradient(features: Tensor, table: Tensor, gradient: Tensor) 
 
 
 def _tiles(features: Tensor, outputs: int) -> tuple[int, int]:
-    """Input and output channels of a tile. The largest fit in 64 KiB of shared memory."""
+    """Input and output channels of a tile. The largest fit every GPU's shared memory."""
     most = 32 if features.dtype == torch.float32 else 64
     return tile(features.shape[1], 16, most), tile(outputs, 16, 2 * most)
 
