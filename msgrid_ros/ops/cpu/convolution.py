@@ -10,7 +10,7 @@ from msgrid_ros import jit
 from msgrid_ros.ops import plain
 from msgrid_ros.ops.cpu.arrays import array, narrowed, widened
 from msgrid_ros.ops.cpu.llvm import PANEL
-from msgrid_ros.ops.cpu.vectors import add_outer_products, add_products, compact, fill_rows
+from msgrid_ros.ops.cpu.vectors import add_outer_products, add_products, claim, compact, fill_rows
 
 TILE = 256
 """Output rows that stay in the cache while all their offsets are added."""
@@ -18,6 +18,8 @@ MOST_SLABS = 16
 """The weight gradient is summed in up to this many parts, however many threads there are."""
 SLAB = 4 * TILE
 
+_COUNTER_GAP = 16
+"""Keeps the workers' counters on different cache lines."""
 _ABSENT = np.empty(0, np.float32)
 
 
@@ -65,12 +67,19 @@ def _convolve(
     out: np.ndarray,
     workers: int,
 ) -> None:
-    turns = len(out) // (workers * TILE) + 1
-    rows = len(out) // (workers * turns) + 1  # at most TILE, and as many tiles for each worker
+    """Each worker owns a stretch of rows, as in the layer before, and then helps with the rest."""
+    tiles = len(out) // (workers * TILE) + 1  # in each stretch
+    rows = len(out) // (workers * tiles) + 1  # in each tile, at most TILE
+    taken = np.empty((workers, _COUNTER_GAP), np.int64)
+    for owner in range(workers):
+        taken[owner, 0] = 0
     for worker in prange(workers):
         pairs = np.empty((2, rows), np.int32)
-        for start in range(np.int64(worker) * rows, len(out), workers * rows):
-            _convolve_tile(features, table, weight, bias, residual, relu, out, start, pairs)
+        for turn in range(workers):
+            stretch = (np.int64(worker) + turn) % workers
+            while (tile := claim(taken[stretch])) < tiles:
+                if (start := (stretch * tiles + tile) * rows) < len(out):
+                    _convolve_tile(features, table, weight, bias, residual, relu, out, start, pairs)
 
 
 @jit.serial

@@ -81,6 +81,12 @@ def count_below(code, keys, start, bound):
     return code.count(code.ir.icmp_signed("<", vector, code.splat(bound, KEYS_AT_ONCE)))
 
 
+@emitted(types.int64)
+def claim(code, counter):
+    """Add one to `counter[0]`, atomically, and return what it held."""
+    return code.ir.atomic_rmw("add", counter, I64(1), "monotonic")
+
+
 @emitted(types.void)
 def column_maxima(code, maxima, winners, values, rows, count, width):
     """Per column, the largest of `values[rows[:count]]` and its first row, as int16. count ≥ 1."""
