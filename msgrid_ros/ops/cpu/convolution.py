@@ -77,8 +77,10 @@ def _convolve(
         pairs = np.empty((2, rows), np.int32)
         for turn in range(workers):
             stretch = (np.int64(worker) + turn) % workers
-            while (tile := claim(taken[stretch])) < tiles:
-                if (start := (stretch * tiles + tile) * rows) < len(out):
+            for _ in range(tiles):
+                tile = claim(taken[stretch])
+                start = (stretch * tiles + tile) * rows
+                if tile < tiles and start < len(out):
                     _convolve_tile(features, table, weight, bias, residual, relu, out, start, pairs)
 
 
