@@ -80,8 +80,9 @@ def _convolve(
             for _ in range(tiles):
                 tile = claim(taken[stretch])
                 start = (stretch * tiles + tile) * rows
-                if tile < tiles and start < len(out):
-                    _convolve_tile(features, table, weight, bias, residual, relu, out, start, pairs)
+                if tile >= tiles or start >= len(out):
+                    break
+                _convolve_tile(features, table, weight, bias, residual, relu, out, start, pairs)
 
 
 @jit.serial
