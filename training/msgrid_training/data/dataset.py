@@ -12,6 +12,7 @@ from msgrid_ros.io.kitti_layout import Frame
 from msgrid_ros.model.settings import ModelSettings
 from msgrid_training.data.bank import BACKGROUND, Bank, Cutout, cut_clutter, cut_objects
 from msgrid_training.data.batch import Sample
+from msgrid_training.data.cast import cast_objects
 from msgrid_training.data.paste import Paster
 from msgrid_training.data.scenes import (
     Scan,
@@ -41,10 +42,12 @@ class Scenes:
         self.model, self.settings, self.seed = model, settings, seed
         numbers = {name.lower(): number for number, name in enumerate(model.classes)}
         aliases = {label: numbers[name] for label, name in settings.aliases if name in numbers}
-        self.real, drives, self.bank = _read(frames, aliases | numbers)
-        if (self.bank.labels == BACKGROUND).all():
+        self.real, drives, cutouts = _read(frames, aliases | numbers)
+        if all(cutout.label == BACKGROUND for cutout in cutouts):
             found = sorted({label for frame in frames for label in frame.labels})
             raise MsgridError(f"no label is one of the classes {model.classes}; there are {found}")
+        cutouts += cast_objects(settings.paste.cast if settings.paste else 0, numbers)
+        self.bank = Bank(cutouts)
         # The frames of one drive are much alike, so a long drive counts for less than its length.
         lengths = Counter(drives)
         weights = np.array([lengths[drive] ** -0.5 if drive else 1.0 for drive in drives])
@@ -113,7 +116,7 @@ class Scenes:
 
 def _read(
     frames: Sequence[Frame], numbers: Mapping[str, int]
-) -> tuple[list[Scene], list[str], Bank]:
+) -> tuple[list[Scene], list[str], list[Cutout]]:
     scenes, drives = [], []
     cutouts: list[Cutout] = []
     rng = np.random.default_rng(0)
@@ -134,4 +137,4 @@ def _read(
         cutouts += clutter
     if not scenes or not cutouts:
         raise MsgridError(f"no frame has a scan with objects; the first would be {frames[0].scan}")
-    return scenes, drives, Bank(cutouts)
+    return scenes, drives, cutouts

@@ -15,7 +15,10 @@ from msgrid_training.data.settings import PasteSettings
 
 _TRIES = 4
 """Places drawn for each object that is wanted."""
-_RANGE_M = (2.0, 75.0)
+_RANGE_M = (1.2, 75.0)
+_CLEARANCE_M = 0.8
+_BESIDE_M = 10.0
+"""Nearer than this, an object may stand beside the labelled view too, where there is room."""
 _GROUP_TURN_RAD = 0.15
 _CELL_M, _HALF_CELLS = 0.3, 300
 _FOOTPRINT = np.stack(
@@ -37,7 +40,7 @@ class Paster:
         (self.grouped,) = np.where(usable & (bank.frames >= 0))
         self.group_frames = bank.frames[self.grouped]
         self.wanted = np.array([*wanted, settings.clutter])  # so BACKGROUND indexes the last
-        self.pools = [(pool, n) for pool, n in zip(pools, self.wanted, strict=True) if len(pool)]
+        self.pools = [(p, int(n)) for p, n in zip(pools, self.wanted, strict=True) if len(p)]
 
     def __call__(self, scene: Scene, rng: np.random.Generator) -> Scan:
         if not self.pools:
@@ -78,6 +81,7 @@ class Paster:
         )
         ranges = (old_ranges * factors).clip(*_RANGE_M)
         bearings = rng.uniform(-scene.max_bearing, scene.max_bearing, n)
+        bearings[ranges < _BESIDE_M] *= 2
         bearings[~alone] = old_bearings[~alone] + turns
         clutter = self.bank.labels[objects, None] == BACKGROUND
         boxes[:, 3:6] *= 1 + rng.uniform(-1, 1, (n, 3)) * np.where(clutter, 0.3, settings.stretch)
@@ -97,7 +101,7 @@ class Paster:
         occupied[_cells(scene.obstacles.astype(np.float32))] = True
         outlines = (_FOOTPRINT * boxes[:, None, 3:5]) @ rotations(boxes)[:, :2, :2].swapaxes(1, 2)
         free = ~occupied[_cells(outlines + boxes[:, None, :2])].any(axis=1)
-        free &= np.hypot(*(outlines + boxes[:, None, :2]).T).min(axis=0) > _RANGE_M[0] / 2
+        free &= np.hypot(*(outlines + boxes[:, None, :2]).T).min(axis=0) > _CLEARANCE_M
 
         real = scene.scan.boxes
         both = torch.from_numpy(np.concatenate([real, boxes]).astype(np.float32))[None]

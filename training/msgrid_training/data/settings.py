@@ -11,6 +11,8 @@ class PasteSettings:
     """Likewise pieces of other scenes' background, as hard negatives."""
     groups: int = 3
     """Frames whose objects are tried first, together, so that rows of parked cars stay rows."""
+    cast: int = 0
+    """How many ray-cast trucks and close neighbours to try to add to the object bank."""
     min_points: int = 5
     farther: float = 0.3
     """The chance of moving an object up to twice as far away, with fewer beams and points."""

@@ -1,0 +1,8 @@
+# The second, short run behind the shipped weights: give it the first one's with --weights.
+# Objects are distorted less, which sharpens sizes, and ray-cast ones join them.
+base: default
+data:
+  paste: {objects: [14, 6, 6, 2], cast: 1200, turn_deg: 6, stretch: 0.03, farther: 0.2}
+  scale: 0.03
+optimiser:
+  rate: 0.0015
