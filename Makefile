@@ -2,8 +2,8 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-# Read by the demo from the environment, so that no shell sees the path.
-export INPUT
+# Paths travel in the environment, so that no shell interprets them.
+export INPUT KITTI TRACKING
 
 ifdef ROS_DISTRO
 READY := .venv/ready-$(ROS_DISTRO)
@@ -16,7 +16,7 @@ ROS_WHEELS := -r tools/requirements-ros.txt
 export AMENT_PREFIX_PATH := $(CURDIR)/.venv
 endif
 
-.PHONY: help setup demo lint test test-slow test-gpu benchmark
+.PHONY: help setup demo lint test test-slow test-gpu benchmark weights
 
 help:  ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile | expand -t 18
@@ -42,6 +42,12 @@ test-gpu: $(READY)  ## Run the tests that need a CUDA device
 
 benchmark: $(READY)  ## Measure speed and memory
 	$(BIN)/python -m benchmarks $(ARGS)
+
+weights: SCANS = --data "$$KITTI" --split train $${TRACKING:+--data "$$TRACKING" --split all} --batch 64
+weights: $(READY)  ## Train the shipped weights again, from KITTI=path and TRACKING=path
+	$(BIN)/msgrid train $(SCANS) --out runs/long --steps 6697 --set optimiser.rate=0.005
+	$(BIN)/msgrid train $(SCANS) --out runs/finish --steps 1375 --preset finish \
+		--weights runs/long/weights.safetensors
 
 # The two kinds of ROS must never share an environment. And one pip command installs everything,
 # since torch, installed later, would lift setuptools past what colcon accepts.

@@ -1,5 +1,6 @@
 """A road-aware LiDAR 3D object detector for ROS 2 and Python."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from msgrid_ros.errors import MsgridError
@@ -10,6 +11,11 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Detections", "Detector", "Mounting", "MsgridError"]
+
+# Idle OpenMP threads spin a hundred times longer by default, which makes detection many times
+# slower as soon as other programs compete for the cores. Importing torch reads both settings.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 
 def __getattr__(name: str) -> Any:

@@ -33,9 +33,6 @@ if TYPE_CHECKING:
 REPORT_PERIOD_S = 1.0
 EXIT_PATIENCE_S = 2.0
 """How long the end of the process waits for the worker."""
-SPIN_COUNT = 3000
-"""How long an idle OpenMP thread spins. The default, a hundred times longer, is a little faster on
-an idle machine, and several times slower as soon as other nodes compete for the cores."""
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 
 
@@ -216,8 +213,6 @@ def _refuse_impossible_transitions(node: LifecycleNode) -> None:
 
 def run(arguments: Sequence[str]) -> None:
     """Run the node until SIGINT or SIGTERM."""
-    if "OMP_WAIT_POLICY" not in os.environ:  # both are read when torch is imported
-        os.environ.setdefault("GOMP_SPINCOUNT", str(SPIN_COUNT))
     make_room_for_clouds()
     with ros_session(arguments) as session:
         node = DetectorNode(session)
