@@ -15,8 +15,8 @@ FIELD = "model.first.field={low_m: [3.2, -9.6, -1.27], high_m: [22.4, 9.6, 2.73]
 BRIEFLY = (
     "data={paste: none, mirror: 0, rotation_deg: 0, scale: 0, shift_m: 0, slope: 0}",
     "data={half_beams: 0, quarter_beams: 0, rough: 0}",
-    "run={batch: 2, steps: 200}",
-    "loss.proposals.per_scene=12",
+    "run={batch: 2, steps: 260}",
+    "loss.proposals.per_scene=16",
 )
 GENTLY = (
     "optimiser={rate: 0.002, warm_up: 0.1}",
@@ -33,10 +33,11 @@ CHEAPER = {
     "default": (),
     "pgrcnn": ANCHORS,
     "msgrid-4-6": ANCHORS,
-    "msgrid-6-8": ANCHORS,
+    "msgrid-6-8": (*ANCHORS, "run.steps=160", "loss.proposals.per_scene=8"),
     "o2sat": (
         *(FEW_POINTS, FIELD, *GENTLY, "model.surface.points=48", "model.reweighting.dropout=0"),
         *("optimiser.rate=0.004", "run={batch: 4, steps: 700}", "loss.proposals.per_scene=4"),
+        "model.proposals.voting_overlap=0.45",  # from so few points, a single vote is noisy
     ),
 }
 
