@@ -54,9 +54,8 @@ class Bank:
         """The rows of these objects' points, and for each its place in `objects`."""
         counts = self.counts[objects]
         owners = np.repeat(np.arange(len(objects)), counts)
-        return np.arange(len(owners)) + (self.starts[objects] - counts.cumsum() + counts)[
-            owners
-        ], owners
+        shifts = self.starts[objects] - counts.cumsum() + counts
+        return np.arange(len(owners)) + shifts[owners], owners
 
 
 def cut_objects(points: np.ndarray, beams: np.ndarray, boxes: np.ndarray) -> Iterator[Cutout]:

@@ -105,13 +105,10 @@ class Paster:
 
         real = scene.scan.boxes
         both = torch.from_numpy(np.concatenate([real, boxes]).astype(np.float32))[None]
-        free &= (
-            ~(ops.footprint_overlap(both[:, len(real) :], both[:, : len(real)])[0] > 0)
-            .any(1)
-            .numpy()
-        )
-        kept = ops.suppress(both[:, len(real) :], torch.from_numpy(free)[None], 1e-4, len(boxes))
-        kept = kept[kept >= 0].numpy()
+        there, new = both[:, : len(real)], both[:, len(real) :]
+        free &= ~(ops.footprint_overlap(new, there)[0].numpy() > 0).any(axis=1)
+        (kept,) = ops.suppress(new, torch.from_numpy(free)[None], 1e-4, len(boxes)).numpy()
+        kept = kept[kept >= 0]
         labels = self.bank.labels[objects[kept]]
         return kept[np.tril(labels[:, None] == labels).sum(axis=1) <= self.wanted[labels]]
 
