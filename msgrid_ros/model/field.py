@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.values import Cloud
 from msgrid_ros.ops.keys import SCENE_SHIFT
+from msgrid_ros.typed import between, require
 
 SENSOR_HEIGHT_M = 1.73
 """KITTI's. The papers count z from the sensor, and we count it from the road."""
@@ -20,12 +21,12 @@ class Field:
 
     low_m: tuple[float, float, float] = (0.0, -40.0, -1.27)
     high_m: tuple[float, float, float] = (70.4, 40.0, 2.73)
-    view_deg: float = 90.0
+    view_deg: Annotated[float, between(1, 360)] = 90.0
     """The wedge about +x that is detected in: a camera's, like the scenes that are trained on."""
 
     def __post_init__(self) -> None:
-        if not all(low < high for low, high in zip(self.low_m, self.high_m, strict=True)):
-            raise MsgridError(f"setting field.low_m must lie below field.high_m: {self}")
+        ordered = all(low < high for low, high in zip(self.low_m, self.high_m, strict=True))
+        require(ordered, "first.field.low_m", f"below high_m, {self.high_m}")
 
     def in_view(self, cloud: Cloud) -> Cloud:
         """Training skips this, since its scenes are turned after they are cut."""

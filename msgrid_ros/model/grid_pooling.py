@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from msgrid_ros import ops
-from msgrid_ros.errors import MsgridError
 from msgrid_ros.model import pose
 from msgrid_ros.model.layers import Linear, mlp
 from msgrid_ros.model.values import Level, Proposals
+from msgrid_ros.typed import Positive, Several, Size, Width, between, require
 
 _MARGIN_M = 0.6
 """How far beyond a proposal its voxels may lie."""
@@ -48,11 +48,16 @@ def unit_grid(size: int) -> Tensor:
 @dataclass(frozen=True)
 class BallPoolingSettings:
     kind: Literal["balls"] = "balls"
-    levels: tuple[int, ...] = (0, 2, 3)
-    radii_m: tuple[float, ...] = (0.4, 0.7, 1.0)
-    widths: tuple[int, ...] = (32, 16, 16)
-    voxels: tuple[int, ...] = (256, 96, 48)
+    levels: Several[Annotated[int, between(0, 3)]] = (0, 2, 3)
+    radii_m: Several[Positive] = (0.4, 0.7, 1.0)
+    widths: Several[Width] = (32, 16, 16)
+    voxels: Several[Size] = (256, 96, 48)
     """The most voxels of a level that one proposal uses."""
+
+    def __post_init__(self) -> None:
+        lengths = set(map(len, (self.levels, self.radii_m, self.widths, self.voxels)))
+        lists = "surface.pooling.levels, radii_m, widths and voxels"
+        require(len(lengths) == 1, lists, "equally long")
 
 
 class BallPooling(nn.Module):
@@ -62,8 +67,8 @@ class BallPooling(nn.Module):
         self, settings: BallPoolingSettings, first: FirstStage, classes: int, width: int
     ) -> None:
         super().__init__()
-        if max(settings.levels) >= (count := len(first.level_widths)):
-            raise MsgridError(f"setting surface.pooling.levels must be under {count}")
+        count = len(first.level_widths)
+        require(max(settings.levels) < count, "surface.pooling.levels", f"under {count}")
         self.settings, self.classes, self.key_bounds = settings, classes, first.key_bounds
         self.pools = nn.ModuleList(
             _LevelPool(first.level_widths[level], outputs)

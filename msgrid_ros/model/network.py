@@ -63,6 +63,7 @@ class Network(nn.Module):
         self.surface = _part(settings.surface, self.first, classes)
         self.summary = _part(settings.summary, self.surface.width)
         self.reweighting, width = None, self.summary.width
+        self._replaces_summary = isinstance(self.summary, Unchanged)
         if settings.reweighting:
             self.reweighting = Reweighting(settings.reweighting, self.summary.point_width)
             width = self.reweighting.width + (0 if self._replaces_summary else width)
@@ -71,12 +72,11 @@ class Network(nn.Module):
 
     @property
     def capturable(self) -> bool:
-        """Whether `forward` can run with static shapes, and so as a CUDA graph."""
-        return all(getattr(part, "capturable", True) for part in self.modules() if part is not self)
+        """Whether `forward` can run with static shapes, and so as a CUDA graph.
 
-    @property
-    def _replaces_summary(self) -> bool:
-        return getattr(self.summary, "gives_way", False)
+        A module whose shapes depend on the data prevents it by declaring `capturable = False`.
+        """
+        return all(getattr(part, "capturable", True) for part in self.modules() if part is not self)
 
     def forward(self, points: Tensor, min_score: float = 0.0) -> Output:
         """The objects among one scene's (N, 7) points.

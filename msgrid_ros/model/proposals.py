@@ -8,18 +8,19 @@ from torch import Tensor
 from msgrid_ros import ops
 from msgrid_ros.model import pose
 from msgrid_ros.model.values import Candidates, Proposals
+from msgrid_ros.typed import Count, Share, Size, UnderOne
 
 
 @dataclass(frozen=True)
 class ProposalSettings:
-    min_score: float = 0.05
-    candidates: int = 4096
+    min_score: Share = 0.05
+    candidates: Count = 4096
     """How many of a scene's best candidates are looked at."""
-    overlap: float = 0.2
+    overlap: Share = 0.2
     """The bird's-eye IoU above which the weaker of two candidates is suppressed."""
-    limit: int = 128
+    limit: Size = 128
     """The most proposals, and so the most detections, in a scene."""
-    voting_overlap: float | None = 0.45
+    voting_overlap: UnderOne | None = 0.45
     """Candidates that overlap a proposal by more than this are averaged into it."""
 
 

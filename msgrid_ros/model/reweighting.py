@@ -1,21 +1,22 @@
 """O2SAT's spatial feature reweighting (its equations 5 to 10): a channel-wise transformer."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
-from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.layers import Linear, mlp
+from msgrid_ros.typed import Size, UnderOne, between, require
 
 
 @dataclass(frozen=True)
 class ReweightingSettings:
-    heads: int = 4
-    hidden: int = 128
-    encoder_layers: int = 0
-    dropout: float = 0.0
+    heads: Size = 4
+    hidden: Size = 128
+    encoder_layers: Annotated[int, between(0, 16)] = 0
+    dropout: UnderOne = 0.0
 
 
 class _Slowed(nn.Module):
@@ -39,8 +40,7 @@ class Reweighting(nn.Module):
 
     def __init__(self, settings: ReweightingSettings, width: int) -> None:
         super().__init__()
-        if settings.heads < 1 or width % settings.heads:
-            raise MsgridError(f"setting reweighting.heads must divide the width, {width}")
+        require(width % settings.heads == 0, "reweighting.heads", f"a factor of the width, {width}")
         self.width, self.heads = width, settings.heads
         self.encoder = nn.Sequential(
             *(

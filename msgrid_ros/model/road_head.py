@@ -1,7 +1,7 @@
 """The road-aware head: confidence, a refined box, and its tilt."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from msgrid_ros.model import pose
 from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.values import Proposals, Refinement
+from msgrid_ros.typed import Width, between
 
 _STEP = 0.2
 """Metres, log-sizes or radians for one unit of the network's output."""
@@ -17,7 +18,7 @@ _STEP = 0.2
 @dataclass(frozen=True)
 class HeadSettings:
     kind: Literal["residuals"] = "residuals"
-    width: int = 192
+    width: Width = 192
 
 
 class Residuals(NamedTuple):
@@ -52,7 +53,7 @@ class ResidualHead(nn.Module):
 @dataclass(frozen=True)
 class TiltSettings:
     kind: Literal["road"] = "road"
-    gate_deg: float = 2.0
+    gate_deg: Annotated[float, between(0, 90)] = 2.0
     """A box is on a slope when it, or the road under it, tilts by more."""
 
 

@@ -14,12 +14,13 @@ from msgrid_ros.model.road_head import HeadSettings, TiltSettings
 from msgrid_ros.model.summary import MaximumSettings
 from msgrid_ros.model.surface_points import GridSettings
 from msgrid_ros.model.votes import VoteSettings
+from msgrid_ros.typed import Share, require
 
 
 @dataclass(frozen=True)
 class ModelSettings:
     classes: tuple[str, ...] = ("car", "pedestrian", "cyclist", "truck")
-    min_scores: tuple[float, ...] = ()
+    min_scores: tuple[Share, ...] = ()
     """Each class's default threshold; none means 0.5 for all."""
     road_segmentation: bool = True
     """Off, the network takes the levelled plane for the road."""
@@ -33,7 +34,13 @@ class ModelSettings:
     head: HeadSettings | BranchSettings = HeadSettings()
     tilt: TiltSettings | GatedPoseSettings | None = TiltSettings()
     """None gives boxes that are upright on the levelled plane."""
-    first_stage_floor: float = 0.8
+    first_stage_floor: Share = 0.8
     """A score is at most the first stage's over this, so weak proposals need no second look."""
-    overlap: float = 0.1
+    overlap: Share = 0.1
     """The bird's-eye IoU above which the weaker of two detections is suppressed."""
+
+    def __post_init__(self) -> None:
+        count, names = len(self.classes), {name.strip().lower() for name in self.classes} - {""}
+        require(len(names) == count > 0, "classes", "one or more different names")
+        require(len(self.min_scores) in (0, count), "min_scores", "empty, or one for each class")
+        require(self.band_m[0] < self.band_m[1], "band_m", "a lower and then a greater height")

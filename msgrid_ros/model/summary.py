@@ -8,12 +8,13 @@ from torch import Tensor, nn
 
 from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.values import Proposals, Surface
+from msgrid_ros.typed import Width
 
 
 @dataclass(frozen=True)
 class MaximumSettings:
     kind: Literal["maximum"] = "maximum"
-    width: int = 64
+    width: Width = 64
 
 
 class Maximum(nn.Module):

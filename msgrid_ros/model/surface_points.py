@@ -1,12 +1,11 @@
 """Semantic surface points: every grid point moves onto its object, hidden sides included."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from msgrid_ros.errors import MsgridError
 from msgrid_ros.model import pose
 from msgrid_ros.model.grid_attention import FeatureGate, GridTransformer
 from msgrid_ros.model.grid_pooling import (
@@ -19,6 +18,7 @@ from msgrid_ros.model.grid_pooling import (
 from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.pgrcnn.voxel_query import VoxelQuery, VoxelQuerySettings
 from msgrid_ros.model.values import Level, Proposals, Surface
+from msgrid_ros.typed import Positive, Several, Size, Width, between, require
 
 _POOLINGS: dict[str, Any] = {"balls": BallPooling, "voxel_query": VoxelQuery}
 
@@ -26,23 +26,22 @@ _POOLINGS: dict[str, Any] = {"balls": BallPooling, "voxel_query": VoxelQuery}
 @dataclass(frozen=True)
 class GridSettings:
     kind: Literal["grids"] = "grids"
-    grids: tuple[int, ...] = (4, 6)
-    radius_scales: tuple[float, ...] = ()
+    grids: Several[Annotated[int, between(1, 16)]] = (4, 6)
+    radius_scales: tuple[Positive, ...] = ()
     """One for each grid; none means 1 for all."""
     pooling: BallPoolingSettings | VoxelQuerySettings = BallPoolingSettings()
-    width: int = 48
-    heads: int = 2
-    hidden: int = 96
+    width: Width = 48
+    heads: Size = 2
+    hidden: Size = 96
     gate: bool = True
     generate: bool = True
     """Off, the grid points stay where they are."""
-    semantic: int = 32
+    semantic: Width = 32
 
     def __post_init__(self) -> None:
-        if min(self.grids, default=0) < 1:
-            raise MsgridError("setting surface.grids needs one or more sizes of at least 1")
-        if len(self.radius_scales) not in (0, len(self.grids)):
-            raise MsgridError("setting surface.radius_scales needs one value for each grid")
+        fitting = len(self.radius_scales) in (0, len(self.grids))
+        require(fitting, "surface.radius_scales", "empty, or one for each grid")
+        require(self.width % self.heads == 0, "surface.heads", "a factor of surface.width")
 
 
 class GridSurface(nn.Module):

@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,9 @@ from msgrid_ros.model import pose
 from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.sparse import ResidualBlock, SparseLayer, Voxels
 from msgrid_ros.model.values import Candidates, Cloud, Level
-from msgrid_ros.model.voxels import Means, RoadGrid
+from msgrid_ros.model.voxels import Means, RoadGrid, Side
 from msgrid_ros.ops.keys import SCENE_SHIFT
+from msgrid_ros.typed import Rule, Several, Width
 
 _CUBE, _SQUARE = (3, 3, 3), (3, 3, 1)
 _HALVE, _HALVE_MAP = (2, 2, 2), (2, 2, 1)
@@ -24,12 +25,12 @@ _WHOLE_COLUMN = 1 << 8
 @dataclass(frozen=True)
 class VoteSettings:
     kind: Literal["votes"] = "votes"
-    voxel_m: tuple[float, float, float] = (0.1, 0.1, 0.15)
-    widths: tuple[int, int, int] = (16, 32, 64)
+    voxel_m: tuple[Side, Side, Side] = (0.1, 0.1, 0.15)
+    widths: tuple[Width, Width, Width] = (16, 32, 64)
     """Of the voxel levels, each twice as coarse as the one before."""
-    map_widths: tuple[int, ...] = (96, 96, 128)
+    map_widths: Several[Width] = (96, 96, 128)
     """Of the bird's-eye levels, likewise."""
-    keep_above: float = 0.03
+    keep_above: Annotated[float, Rule(lambda score: 0 < score < 1, "above 0 and under 1")] = 0.03
     """Object-aware sampling drops voxels whose foreground score is no higher."""
 
 
@@ -69,8 +70,6 @@ class BirdsEye(nn.Module):
 
 
 class VoteStage(nn.Module):
-    capturable = True
-
     def __init__(self, settings: VoteSettings, classes: int, band: tuple[float, float]) -> None:
         super().__init__()
         self.grid = RoadGrid(settings.voxel_m, band)

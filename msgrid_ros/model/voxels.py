@@ -1,6 +1,6 @@
 """Voxels that follow the road: a hill looks to the first stage as flat ground does."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,12 +9,16 @@ from msgrid_ros import ops
 from msgrid_ros.model.sparse import Voxels
 from msgrid_ros.model.values import Cloud
 from msgrid_ros.ops.keys import DEAD, pack, unpack
+from msgrid_ros.typed import between, require
 
 RANGE_M = 80.0
 _HALF_GRID_M = 102.4
 """From the sensor to the grid's edge: beyond the range, so every cell number is positive."""
 _MAX_LEAN_M = 1.5
 """The farthest that flattening moves a point sideways: half the band's height."""
+
+Side = Annotated[float, between(0.025, 10)]
+"""Of a voxel, in metres. With smaller ones, the cell numbers would overflow their keys."""
 
 
 class Means(NamedTuple):
@@ -51,6 +55,7 @@ class RoadGrid(nn.Module):
         super().__init__()
         self.cell_m = size[0]
         self.layers = round((band[1] - band[0]) / size[2])
+        require(1 <= self.layers <= 1024, "band_m", "1 to 1,024 times the height in first.voxel_m")
         shape = [2 * _HALF_GRID_M / size[0], 2 * _HALF_GRID_M / size[1], self.layers]
         corner = [-_HALF_GRID_M, -_HALF_GRID_M, band[0]]
         for name, value in ("size", size), ("corner", corner), ("shape", shape):

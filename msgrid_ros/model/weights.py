@@ -56,8 +56,8 @@ def load(path: str | Path = DEFAULT_WEIGHTS) -> Weights:
     try:
         network = Network(parse(ModelSettings, json.loads(metadata["settings"])))
         network.load_state_dict(tensors)
-        training = json.loads(metadata["training"])
-    except (KeyError, ValueError, RuntimeError) as error:
+        training = dict(json.loads(metadata["training"]))
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise MsgridError(f"{path}: damaged weights file: {error}") from error
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise MsgridError(f"{path}: damaged weights file: it holds numbers that are not finite")

@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 import safetensors.torch
@@ -48,6 +48,8 @@ def test_the_shipped_weights_are_small_and_name_every_setting():
         ({"format_version": ""}, "not a msgrid_ros weights file"),
         ({"settings": "{"}, "damaged"),
         ({"settings": "{}"}, "damaged"),
+        ({"settings": '{"head": {"width": 1000000000}}'}, "damaged .* head.width must be"),
+        ({"training": "7"}, "damaged"),
     ],
 )
 def test_wrong_metadata_is_named(network, tmp_path, changes, cause):
@@ -72,8 +74,32 @@ def test_cut_missing_and_pickled_files_are_refused(network, tmp_path):
         ({"band_m": [1]}, "band_m needs 2 values"),
         ({"first": {"kind": "magic"}}, "first.kind must be one of"),
         ({"classes": "car"}, "classes must be a list"),
+        ({"classes": []}, "classes must be one or more different names"),
+        ({"classes": ["car", " "]}, "classes must be one or more different names"),
+        ({"min_scores": [0.5]}, "min_scores must be empty, or one for each class"),
+        ({"min_scores": [50, 50, 50, 50]}, "min_scores must be from 0 to 1, not 50"),
+        ({"band_m": [3, 0]}, "band_m must be a lower and then a greater"),
+        ({"band_m": [0, float("inf")]}, "band_m must be finite"),
+        ({"band_m": [0, 0.01]}, "band_m must be 1 to"),
+        ({"first": {"voxel_m": [0.01, 0.01, 0.1]}}, "first.voxel_m must be from 0.025"),
+        ({"first": {"keep_above": 0}}, "first.keep_above must be above 0"),
+        ({"first": {"map_widths": []}}, "first.map_widths must be 1 to 8 values"),
+        ({"first": {"kind": "anchors", "voxel_m": [1e-3, 1, 0.1]}}, "first.field must be under"),
+        ({"proposals": {"limit": 0}}, "proposals.limit must be from 1"),
+        ({"proposals": {"voting_overlap": 1}}, "proposals.voting_overlap must be at least 0"),
+        ({"surface": {"grids": [0]}}, "surface.grids must be from 1"),
+        ({"surface": {"heads": 5}}, "surface.heads must be a factor"),
+        ({"surface": {"pooling": {"levels": [0]}}}, "surface.pooling.levels, .* equally long"),
     ],
 )
-def test_a_mistyped_setting_is_refused_by_name(values, cause):
+def test_a_wrong_setting_is_refused_by_name(values, cause):
     with pytest.raises(MsgridError, match=cause):
-        parse(ModelSettings, values)
+        Network(parse(ModelSettings, values))
+
+
+def test_a_section_keeps_the_defaults_that_are_not_named():
+    whole, changed = (
+        parse(ModelSettings, {"first": {"kind": "points", **more}}).first.votes
+        for more in ({}, {"votes": {"width": 32}})
+    )
+    assert changed == replace(whole, width=32)

@@ -45,6 +45,11 @@ def test_a_file_builds_on_its_base(tmp_path):
         ("optimiser.kind=sgd", "optimiser.kind must be one of"),
         ("run.steps=0", "run.steps must be positive"),
         ("data.mirror=50", "data.mirror must be a chance"),
+        ("data.rough=2", "data.rough must be a chance"),
+        ("data.scale=1", "data.scale must be at least 0 and under 1"),
+        ("data.paste.objects=[]", "data.paste.objects must be one or more"),
+        ("data.paste.clutter=-1", "data.paste.clutter must be from 0"),
+        ("loss.proposals.per_scene=0", "loss.proposals.per_scene must be from 1"),
         ("model.classes=[car, Car]", "different names"),
         ("model.classes=[car", "not valid YAML"),
         ("run.seed", "is not like"),
@@ -74,7 +79,8 @@ def test_a_bad_file_is_refused(tmp_path, text, message):
 
 @pytest.mark.parametrize("classes", [("cone", "car"), ("cone", "car", "truck", "barrel")])
 def test_a_class_keeps_its_weights_under_its_name(classes):
-    parent, child = Network(ModelSettings()), Network(ModelSettings(classes=classes))
+    settings = ModelSettings(classes=classes, min_scores=(0.5,) * len(classes))
+    parent, child = Network(ModelSettings()), Network(settings)
     fresh = child.first.classify[-1].weight[0].clone()
     inherit(child, parent)
     assert torch.equal(child.first.stem.weight, parent.first.stem.weight)

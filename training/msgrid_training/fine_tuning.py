@@ -33,8 +33,9 @@ def inherit(network: Network, parent: Network) -> None:
 
 def _class_axes(settings: ModelSettings) -> dict[str, int]:
     """The tensors that end, along some axis, in one entry for each class."""
+    classes = tuple(map(str, range(len(settings.classes) + 1)))
     try:
-        wider = Network(replace(settings, classes=(*settings.classes, "another"))).state_dict()
+        wider = Network(replace(settings, classes=classes, min_scores=())).state_dict()
     except MsgridError:  # it has settings for each class, such as anchors
         return {}
     return {

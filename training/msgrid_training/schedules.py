@@ -2,32 +2,23 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgrid_ros.errors import MsgridError
+from msgrid_ros.typed import Positive, Rule, UnderOne
 
-
-def require(holds: bool, name: str, wanted: str) -> None:
-    if not holds:
-        raise MsgridError(f"setting {name} must be {wanted}")
+Rate = Annotated[float, Rule(lambda rate: 0 < rate <= 1, "above 0 and at most 1")]
 
 
 @dataclass(frozen=True)
 class _Common:
-    rate: float = 0.004
+    rate: Rate = 0.004
     """At its peak."""
-    warm_up: float = 0.02
+    warm_up: UnderOne = 0.02
     """The share of the run over which the rate rises."""
-    weight_decay: float = 0.05
-    beta2: float = 0.99
-    clip: float = 10.0
+    weight_decay: UnderOne = 0.05
+    beta2: UnderOne = 0.99
+    clip: Positive = 10.0
     """The largest norm of the whole gradient."""
-
-    def __post_init__(self) -> None:
-        require(0 < self.rate <= 1, "optimiser.rate", "above 0 and at most 1")
-        require(self.clip > 0, "optimiser.clip", "positive")
-        for name in ("warm_up", "weight_decay", "beta2"):
-            require(0 <= getattr(self, name) < 1, f"optimiser.{name}", "at least 0 and under 1")
 
 
 @dataclass(frozen=True)
@@ -48,9 +39,9 @@ class OneCycleSettings(_Common):
     """The papers' recipe: AdamW on everything, with a cosine cycle of rate and momentum."""
 
     kind: Literal["one_cycle"] = "one_cycle"
-    rate: float = 0.01
-    warm_up: float = 0.4
-    weight_decay: float = 0.01
+    rate: Rate = 0.01
+    warm_up: UnderOne = 0.4
+    weight_decay: UnderOne = 0.01
 
     def at(self, done: float) -> tuple[float, float]:
         """The rate and Adam's β₁, when this share of the run is done."""

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.io.text import read_text
 from msgrid_ros.model.settings import ModelSettings
-from msgrid_ros.typed import parse
+from msgrid_ros.typed import POSITIVE, Positive, UnderOne, between, parse
 from msgrid_training.data.settings import DataSettings
 from msgrid_training.objective import LossSettings
-from msgrid_training.schedules import MuonSettings, OneCycleSettings, require
+from msgrid_training.schedules import MuonSettings, OneCycleSettings
 
 PRESETS = Path(__file__).with_name("presets")
 
@@ -27,22 +27,15 @@ Layer = Mapping[str, Any]
 class RunSettings:
     """The first of `minutes`, `steps` and `epochs` that is set gives the run's length."""
 
-    minutes: float | None = None
-    steps: int | None = None
-    epochs: float = 80.0
-    batch: int | None = None
+    minutes: Positive | None = None
+    steps: Annotated[int, POSITIVE] | None = None
+    epochs: Positive = 80.0
+    batch: Annotated[int, POSITIVE] | None = None
     """Scenes a step in each process; by default 2 on the CPU and 32 on a GPU."""
-    seed: int = 0
-    average: float = 0.999
+    seed: Annotated[int, between(0, 2**63)] = 0
+    average: UnderOne = 0.999
     """The share of the weight average that survives a step; 0 keeps the last weights."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-
-    def __post_init__(self) -> None:
-        for name in ("minutes", "steps", "epochs", "batch"):
-            if getattr(self, name) is not None:
-                require(0 < getattr(self, name) < float("inf"), f"run.{name}", "positive")
-        require(self.seed >= 0, "run.seed", "at least 0")
-        require(0 <= self.average < 1, "run.average", "at least 0 and under 1")
 
 
 @dataclass(frozen=True)
@@ -52,15 +45,6 @@ class Settings:
     loss: LossSettings = LossSettings()
     optimiser: MuonSettings | OneCycleSettings = MuonSettings()
     run: RunSettings = RunSettings()
-
-    def __post_init__(self) -> None:
-        classes, data = self.model.classes, self.data
-        distinct = len({name.lower() for name in classes if name}) == len(classes) > 0
-        require(distinct, "model.classes", "one or more different names")
-        fitting = len(self.model.min_scores) in (0, len(classes))
-        require(fitting, "model.min_scores", "empty, or one number for each class")
-        for name in ("mirror", "slope", "half_beams", "quarter_beams"):
-            require(0 <= getattr(data, name) <= 1, f"data.{name}", "a chance from 0 to 1")
 
 
 def load_settings(preset: str = "default", *overrides: str) -> Settings:

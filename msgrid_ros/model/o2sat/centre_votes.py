@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.field import Field, scene_bounds
 from msgrid_ros.model.layers import Linear
 from msgrid_ros.model.o2sat.object_sampling import Layer, LayerSettings, Scored, draw, shuffled
 from msgrid_ros.model.pointnet import Normalised, take
 from msgrid_ros.model.values import Candidates, Cloud, Level
 from msgrid_ros.ops.keys import SCENE_SHIFT
+from msgrid_ros.typed import Count, Several, Share, require
 
 YAW_BINS = 12
 BIN_RAD = 2 * math.pi / YAW_BINS
@@ -24,10 +24,10 @@ _MAX_VOTE_M = (3.0, 3.0, 2.0)
 class PointSettings:
     kind: Literal["points"] = "points"
     field: Field = Field()
-    points: int = 16_384
-    road_share: float = 0.25
+    points: Count = 16_384
+    road_share: Share = 0.25
     """Of the road's points, those that may be drawn."""
-    layers: tuple[LayerSettings, ...] = (
+    layers: Several[LayerSettings] = (
         LayerSettings(4096, "farthest", radii_m=(0.2, 0.4, 0.8), width=64),
         LayerSettings(1024, "weighted", 0.01, radii_m=(0.4, 0.8, 1.6), width=128),
         LayerSettings(512, "weighted", 0.1, radii_m=(1.6, 3.2, 4.8), width=256),
@@ -36,8 +36,8 @@ class PointSettings:
     """It samples the voters, and pools around their votes."""
 
     def __post_init__(self) -> None:
-        if any(len(layer.radii_m) != len(layer.neighbours) for layer in (*self.layers, self.votes)):
-            raise MsgridError("a layer's radii_m and neighbours must be equally long")
+        paired = all(len(x.radii_m) == len(x.neighbours) for x in (*self.layers, self.votes))
+        require(paired, "radii_m", "as long as neighbours, in first.layers and first.votes")
 
 
 class CentreVotes(NamedTuple):

@@ -14,15 +14,16 @@ from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.pointnet import padded
 from msgrid_ros.model.values import Level, Proposals, Surface
 from msgrid_ros.ops.keys import SCENE_SHIFT
+from msgrid_ros.typed import Positive, Size, Width
 
 
 @dataclass(frozen=True)
 class CylinderSettings:
     kind: Literal["cylinder"] = "cylinder"
-    points: int = 256
-    radius: float = 1.2
+    points: Size = 256
+    radius: Positive = 1.2
     """In half-diagonals of the proposal's footprint."""
-    width: int = 256
+    width: Width = 256
 
 
 class Cylinder(nn.Module):
@@ -78,8 +79,6 @@ class UnchangedSettings:
 
 class Unchanged(nn.Module):
     """Hands the features to reweighting as they are. Only without it is their maximum read."""
-
-    gives_way = True
 
     def __init__(self, settings: UnchangedSettings, inputs: int) -> None:
         super().__init__()

@@ -5,7 +5,7 @@ Its angles are those of Rx(roll) · Ry(pitch) · Rz(yaw), and so about the scene
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from msgrid_ros.model import pose
 from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.values import Proposals
+from msgrid_ros.typed import between
 
 _STEEPEST_RAD = math.radians(60)
 
@@ -20,7 +21,7 @@ _STEEPEST_RAD = math.radians(60)
 @dataclass(frozen=True)
 class GatedPoseSettings:
     kind: Literal["gated"] = "gated"
-    gate_deg: float = 10.0
+    gate_deg: Annotated[float, between(0, 90)] = 10.0
     """An object is on a slope when it rolls or pitches by at least this."""
 
 

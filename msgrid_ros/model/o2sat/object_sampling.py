@@ -1,7 +1,7 @@
 """O2SAT's point backbone: it thins the road, then samples ever fewer points, objects first."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from msgrid_ros import ops
 from msgrid_ros.model.layers import Linear
 from msgrid_ros.model.pointnet import Normalised, SetAbstraction, farthest
 from msgrid_ros.model.values import Cloud
+from msgrid_ros.typed import Count, Positive, Several, Size, Width, between
 
 ROAD_M = 0.2
 """Points no farther from the road's surface are road."""
@@ -20,14 +21,14 @@ Sampling = Literal["farthest", "weighted", "highest", "first"]
 
 @dataclass(frozen=True)
 class LayerSettings:
-    points: int = 256
+    points: Count = 256
     sampling: Sampling = "farthest"
-    score_weight: float = 0.1
+    score_weight: Annotated[float, between(0, 100)] = 0.1
     """Of the loss on the scores that it samples by, if it does."""
-    radii_m: tuple[float, ...] = (0.8,)
-    neighbours: tuple[int, ...] = (32, 32, 64)
+    radii_m: Several[Positive] = (0.8,)
+    neighbours: Several[Size] = (32, 32, 64)
     """For each radius."""
-    width: int = 64
+    width: Width = 64
 
 
 class Scored(NamedTuple):

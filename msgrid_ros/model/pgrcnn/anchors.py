@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.field import Field, scene_bounds
 from msgrid_ros.model.pgrcnn import residuals
 from msgrid_ros.model.pgrcnn.sparse_backbone import NORM, WIDTHS, SparseBackbone
 from msgrid_ros.model.sparse import Voxels
 from msgrid_ros.model.values import Candidates, Cloud, Level
-from msgrid_ros.ops.keys import unpack
+from msgrid_ros.ops.keys import BITS, unpack
+from msgrid_ros.typed import Count, Positive, Share, require
 
 YAWS = (0.0, 1.57)
 DIRECTION_OFFSET = math.pi / 4
@@ -23,21 +23,21 @@ _ROAD_WINDOW = 15
 
 @dataclass(frozen=True)
 class Anchor:
-    size_m: tuple[float, float, float] = (3.9, 1.6, 1.56)
+    size_m: tuple[Positive, Positive, Positive] = (3.9, 1.6, 1.56)
     bottom_m: float = -0.05
     """Above the road."""
-    positive_iou: float = 0.6
-    negative_iou: float = 0.45
+    positive_iou: Share = 0.6
+    negative_iou: Share = 0.45
 
 
 @dataclass(frozen=True)
 class AnchorSettings:
     kind: Literal["anchors"] = "anchors"
     field: Field = Field()
-    voxel_m: tuple[float, float, float] = (0.05, 0.05, 0.1)
-    training_voxels: int = 16_000
-    inference_voxels: int = 40_000
-    norm_momentum: float = NORM[1]
+    voxel_m: tuple[Positive, Positive, Positive] = (0.05, 0.05, 0.1)
+    training_voxels: Count = 16_000
+    inference_voxels: Count = 40_000
+    norm_momentum: Share = NORM[1]
     """Of batch normalisation. A run of only hundreds of steps needs a higher one."""
     anchors: tuple[Anchor, ...] = (
         Anchor(),
@@ -45,6 +45,11 @@ class AnchorSettings:
         Anchor((1.76, 0.6, 1.73), 1.13, 0.5, 0.35),
     )
     """One for each class."""
+
+    def __post_init__(self) -> None:
+        sides = zip(self.field.low_m, self.field.high_m, self.voxel_m, strict=True)
+        cells = max((high - low) / side for low, high, side in sides)
+        require(cells < 1 << BITS - 1, "first.field", "under 8,192 of first.voxel_m each way")
 
 
 class Anchored(NamedTuple):
@@ -77,21 +82,17 @@ class DenseMap(nn.Module):
 
 
 class AnchorStage(nn.Module):
-    level_widths = WIDTHS[:4]
+    level_widths: tuple[int, ...] = WIDTHS[:4]
     key_bounds = staticmethod(scene_bounds)
     anchors: Tensor
 
     def __init__(self, settings: AnchorSettings, classes: int, band: tuple[float, float]) -> None:
         super().__init__()
-        if len(settings.anchors) != classes:
-            raise MsgridError(
-                f"setting first.anchors needs one anchor for each of {classes} classes"
-            )
+        require(len(settings.anchors) == classes, "first.anchors", "one for each class")
         self.settings, self.classes = settings, classes
         self.backbone = SparseBackbone(settings.field, settings.voxel_m)
         columns, rows, layers = self.backbone.shapes[-1]
-        if min(columns, rows, layers) < 1:
-            raise MsgridError("setting first.field must be at least 24 voxels high")
+        require(min(columns, rows, layers) > 0, "first.field", "at least 24 voxels high")
         self.map = DenseMap(WIDTHS[-1] * layers)
         self.classify, self.regress, self.direct = (
             nn.Conv2d(DenseMap.WIDTH, classes * len(YAWS) * n, 1) for n in (classes, 7, 2)

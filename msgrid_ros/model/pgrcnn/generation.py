@@ -10,15 +10,16 @@ from msgrid_ros.model.grid_pooling import BallPoolingSettings, FirstStage
 from msgrid_ros.model.pgrcnn.voxel_query import VoxelQuerySettings
 from msgrid_ros.model.pointnet import branch
 from msgrid_ros.model.surface_points import GridSettings, GridSurface
+from msgrid_ros.typed import Size, Width
 
 
 @dataclass(frozen=True)
 class PaperGridSettings(GridSettings):
     kind: Literal["paper_grids"] = "paper_grids"  # type: ignore[assignment]
     pooling: VoxelQuerySettings | BallPoolingSettings = VoxelQuerySettings()
-    width: int = 96
-    heads: int = 4
-    hidden: int = 384
+    width: Width = 96
+    heads: Size = 4
+    hidden: Size = 384
 
 
 class PaperGridSurface(GridSurface):

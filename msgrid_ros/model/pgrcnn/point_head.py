@@ -12,6 +12,7 @@ from msgrid_ros.model.layers import Linear
 from msgrid_ros.model.pgrcnn import residuals
 from msgrid_ros.model.pointnet import SetAbstraction, branch, farthest, normalised_mlp, take
 from msgrid_ros.model.values import Proposals, Refinement, Surface
+from msgrid_ros.typed import Positive, Size, UnderOne, Width
 
 _DEPTH_M = 70.0
 
@@ -19,9 +20,9 @@ _DEPTH_M = 70.0
 @dataclass(frozen=True)
 class PointNetSettings:
     kind: Literal["pointnet"] = "pointnet"
-    centres: int = 64
-    radius_m: float = 0.4
-    neighbours: int = 16
+    centres: Size = 64
+    radius_m: Positive = 0.4
+    neighbours: Size = 16
 
 
 class PointNet(nn.Module):
@@ -54,8 +55,8 @@ class PointNet(nn.Module):
 @dataclass(frozen=True)
 class BranchSettings:
     kind: Literal["branches"] = "branches"
-    width: int = 128
-    dropout: float = 0.3
+    width: Width = 128
+    dropout: UnderOne = 0.3
 
 
 class ProposalResiduals(NamedTuple):

@@ -1,7 +1,7 @@
 """Voxel R-CNN's pooling at each grid point, and PG-RCNN's position code."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,10 +11,11 @@ from msgrid_ros.errors import MsgridError
 from msgrid_ros.model import pose
 from msgrid_ros.model.grid_pooling import FirstStage, Grid
 from msgrid_ros.model.layers import Linear
-from msgrid_ros.model.pgrcnn.anchors import AnchorSettings
+from msgrid_ros.model.pgrcnn.anchors import AnchorStage
 from msgrid_ros.model.pointnet import Normalised, padded
 from msgrid_ros.model.values import Level, Proposals
 from msgrid_ros.ops.keys import SCENE_SHIFT, unpack
+from msgrid_ros.typed import Positive, Size, between, require
 
 CORNERS = [(x, y, z) for z in (-1, 1) for x, y in ((1, 1), (1, -1), (-1, -1), (-1, 1))]
 
@@ -22,11 +23,11 @@ CORNERS = [(x, y, z) for z in (-1, 1) for x, y in ((1, 1), (1, -1), (-1, -1), (-
 @dataclass(frozen=True)
 class VoxelQuerySettings:
     kind: Literal["voxel_query"] = "voxel_query"
-    radii_m: tuple[float, float, float] = (0.4, 0.8, 1.6)
+    radii_m: tuple[Positive, Positive, Positive] = (0.4, 0.8, 1.6)
     """For levels 2, 3 and 4."""
-    window: int = 4
+    window: Annotated[int, between(0, 16)] = 4
     """Cells searched each way. A radius beyond it has no effect along that axis."""
-    neighbours: int = 16
+    neighbours: Size = 16
 
 
 class VoxelQuery(nn.Module):
@@ -36,10 +37,10 @@ class VoxelQuery(nn.Module):
         self, settings: VoxelQuerySettings, first: FirstStage, classes: int, width: int
     ) -> None:
         super().__init__()
-        stage = getattr(first, "settings", None)
-        if not isinstance(stage, AnchorSettings) or width % 3:
-            raise MsgridError("voxel_query needs first.kind anchors, and a width that 3 divides")
-        self.settings, self.first = settings, stage
+        if not isinstance(first, AnchorStage):
+            raise MsgridError("setting first.kind must be anchors, for pooling by voxel_query")
+        require(width % 3 == 0, "surface.width", "a multiple of 3, for pooling by voxel_query")
+        self.settings, self.first = settings, first.settings
         self.pools = nn.ModuleList(VoxelPool(n, width // 3) for n in first.level_widths[1:])
         self.position = nn.Sequential(
             Normalised(27, width // 2, bias=True), Linear(width // 2, width)

@@ -1,26 +1,33 @@
-"""How training scenes are made. Chances run from 0 to 1."""
+"""How training scenes are made."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from msgrid_ros.typed import Rule, UnderOne, between
+
+Chance = Annotated[float, between(0, 1, "a chance")]
+Number = Annotated[int, between(0, 200)]
+"""Of things pasted into one scene."""
 
 
 @dataclass(frozen=True)
 class PasteSettings:
-    objects: tuple[int, ...] = (16, 6, 5, 2)
+    objects: Annotated[tuple[Number, ...], Rule(bool, "one or more numbers")] = (16, 6, 5, 2)
     """The most objects pasted into a scene, for each class; the last number serves the rest."""
-    clutter: int = 12
+    clutter: Number = 12
     """Likewise pieces of other scenes' background, as hard negatives."""
-    groups: int = 3
+    groups: Number = 3
     """Frames whose objects are tried first, together, so that rows of parked cars stay rows."""
-    cast: int = 0
+    cast: Annotated[int, between(0, 1_000_000)] = 0
     """How many ray-cast trucks and close neighbours to try to add to the object bank."""
-    min_points: int = 5
-    farther: float = 0.3
+    min_points: Annotated[int, between(0, 1_000_000)] = 5
+    farther: Chance = 0.3
     """The chance of moving an object up to twice as far away, with fewer beams and points."""
-    nearer: float = 0.15
+    nearer: Chance = 0.15
     """The chance of moving it nearer, where a camera's labels never reach."""
-    turn_deg: float = 12.0
+    turn_deg: Annotated[float, between(0, 360)] = 12.0
     """About its own axis."""
-    stretch: float = 0.06
+    stretch: UnderOne = 0.06
     """Of each of its sides."""
 
 
@@ -33,15 +40,15 @@ class DataSettings:
     )
     """Labels that train another class. Labels of no class are background."""
     paste: PasteSettings | None = PasteSettings()
-    mirror: float = 0.5
-    rotation_deg: float = 180.0
-    scale: float = 0.04
-    shift_m: float = 0.5
+    mirror: Chance = 0.5
+    rotation_deg: Annotated[float, between(0, 360)] = 180.0
+    scale: UnderOne = 0.04
+    shift_m: Annotated[float, between(0, 20)] = 0.5
     """The standard deviation of a horizontal move, for frames that are not at the sensor."""
-    slope: float = 0.25
+    slope: Chance = 0.25
     """The chance that the road bends."""
-    slope_deg: float = 18.0
-    half_beams: float = 0.2
-    quarter_beams: float = 0.06
-    rough: float = 0.5
+    slope_deg: Annotated[float, between(0, 45)] = 18.0
+    half_beams: Chance = 0.2
+    quarter_beams: Chance = 0.06
+    rough: Chance = 0.5
     """The chance of a rougher sensor: up to 30% of points lost, and up to 2 cm of noise."""

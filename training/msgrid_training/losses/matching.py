@@ -8,6 +8,7 @@ from torch import Tensor
 
 from msgrid_ros.model.proposals import ProposalSettings, propose
 from msgrid_ros.model.values import Candidates, Proposals
+from msgrid_ros.typed import Share, Size
 from msgrid_training.data.batch import Truth
 from msgrid_training.losses.common import volume_iou
 
@@ -35,9 +36,9 @@ class JitterSettings:
     """A random draw from the proposals that inference would make, some of them disturbed."""
 
     kind: Literal["jitter"] = "jitter"
-    per_scene: int = 24
-    jittered: float = 0.5
-    foreground_iou: float = 0.25
+    per_scene: Size = 24
+    jittered: Share = 0.5
+    foreground_iou: Share = 0.25
 
     def sample(self, candidates: Candidates, truth: Truth, settings: ProposalSettings) -> Proposals:
         """`per_scene` proposals for each scene, scene after scene, or none at all."""

@@ -17,6 +17,7 @@ from msgrid_ros.model.pgrcnn.point_head import ProposalResiduals
 from msgrid_ros.model.pointnet import farthest, take
 from msgrid_ros.model.proposals import ProposalSettings, propose
 from msgrid_ros.model.values import Candidates, Proposals
+from msgrid_ros.typed import Count, Share, Size
 from msgrid_training.data.batch import Truth
 from msgrid_training.losses.common import (
     Losses,
@@ -40,11 +41,11 @@ class BalancedSettings:
     """Up to half foreground; of the rest, most overlap an object a little."""
 
     kind: Literal["balanced"] = "balanced"
-    per_scene: int = 128
-    foreground_iou: float = 0.55
-    candidates: int = 9000
-    overlap: float = 0.8
-    limit: int = 512
+    per_scene: Size = 128
+    foreground_iou: Share = 0.55
+    candidates: Count = 9000
+    overlap: Share = 0.8
+    limit: Size = 512
     """These three replace the model's own while it trains."""
 
     def sample(self, candidates: Candidates, truth: Truth, settings: ProposalSettings) -> Proposals:
