@@ -192,12 +192,12 @@ def test_a_folder_with_other_contents_is_left_alone(folder, tmp_path, names):
 
 def test_a_newer_checkpoint_is_refused(folder, tmp_path):
     save_file({}, tmp_path / CHECKPOINT, {"checkpoint_version": "2"})
-    with pytest.raises(MsgridError, match="format version 2"):
+    with pytest.raises(MsgridError, match=r"^\S+ has format version 2"):
         train(folder, tmp_path)
 
 
 def test_settings_that_do_not_fit_together_are_named(folder, tmp_path):
-    with pytest.raises(MsgridError, match=r"model\.reweighting\.heads was 4 and is now 5"):
+    with pytest.raises(MsgridError, match=r"^setting reweighting\.heads must be a factor"):
         train(folder, tmp_path, "--set", "model.reweighting.heads=5", "--classes", "car,buggy")
 
 

@@ -87,14 +87,17 @@ class RunFolder:
         try:
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata() or {}
-                if (version := int(metadata["checkpoint_version"])) != FORMAT_VERSION:
+                version = int(metadata["checkpoint_version"])
+                if version > FORMAT_VERSION:
                     raise MsgridError(
-                        f"{path} has format version {version}, and this release reads "
-                        f"{FORMAT_VERSION}: resume with the release that wrote it"
+                        f"{path} has format version {version}, newer than this release's "
+                        f"{FORMAT_VERSION}; upgrade msgrid_ros"
                     )
                 recipe, progress = json.loads(metadata["recipe"]), json.loads(metadata["progress"])
                 state = State(*(file.get_tensor(name) for name in State._fields))
                 checkpoint = Checkpoint(Progress(**progress), state)
+        except MsgridError:
+            raise
         except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
             raise MsgridError(f"{path}: damaged, or not a msgrid checkpoint: {error}") from None
         if changes := list(differences(recipe, self.recipe)):

@@ -89,9 +89,9 @@ def _explained(settings: Settings, out: Path) -> Iterator[None]:
             f"the GPU ran out of memory with {settings.run.batch} scenes a step: lower --batch"
         ) from None
     except (ArithmeticError, AssertionError, LookupError, RuntimeError, ValueError) as error:
-        # Values that are fine alone may not fit together, as five heads in a width of 48.
+        # Values that pass every check may still not fit together.
         default = Settings(optimiser=settings.optimiser, run=settings.run)
-        if settings == default or (out / CHECKPOINT).exists():
+        if isinstance(error, MsgridError) or settings == default or (out / CHECKPOINT).exists():
             raise
         changes = "; ".join(islice(differences(asdict(default), asdict(settings)), 5))
         raise MsgridError(
