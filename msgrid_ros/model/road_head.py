@@ -55,6 +55,9 @@ class TiltSettings:
     kind: Literal["road"] = "road"
     gate_deg: Annotated[float, between(0, 90)] = 2.0
     """A box is on a slope when it, or the road under it, tilts by more."""
+    trust: float = 0.5
+    """The share of the correction that is applied. KITTI's labels are upright on real slopes, so
+    the whole of what is learned from them would level a box on a gentle hill."""
 
 
 class Tilt(NamedTuple):
@@ -63,7 +66,7 @@ class Tilt(NamedTuple):
     gate: Tensor
     """(R,) logits that the box is on a slope."""
     slopes: Tensor
-    """(R, 2) dz/dx and dz/dy of the box's floor, were the gate open."""
+    """(R, 2) dz/dx and dz/dy of the box's floor, with the whole correction."""
 
 
 class RoadTilt(nn.Module):
@@ -73,11 +76,11 @@ class RoadTilt(nn.Module):
 
     def __init__(self, settings: TiltSettings, inputs: int) -> None:
         super().__init__()
-        self.branch = mlp(inputs + 2, 64, 3)
+        self.branch, self.trust = mlp(inputs + 2, 64, 3), settings.trust
 
     def forward(self, x: Tensor, proposals: Proposals, axes: Tensor, boxes: Tensor) -> Tilt:
         road = proposals.boxes[:, 6:8] * 8
         out = self.branch(torch.cat([x, road.to(x.dtype)], dim=1)).float()
         gate, correction = out[:, 0], (axes[:, :2, :2] * out[:, None, 1:]).sum(dim=2) * _STEP
-        slopes = proposals.slopes + correction * (gate[:, None] > 0)
+        slopes = proposals.slopes + correction * self.trust * (gate[:, None] > 0)
         return Tilt(pose.on_road(boxes, slopes), gate, proposals.slopes + correction)
