@@ -30,7 +30,8 @@ FEW_POINTS = """model.first={points: 2048, layers: [
   {points: 96, radii_m: [1.6, 3.2, 4.8], neighbours: [4, 4, 8], width: 256, sampling: weighted}],
   votes: {points: 32, radii_m: [4.8, 6.4], neighbours: [12, 20], width: 512, sampling: first}}"""
 CHEAPER = {
-    "default": (),
+    # With no jitter it learns the very voxels, which the slightest change of levelling moves.
+    "default": ("run.steps=300", "data={shift_m: 0.05, scale: 0.02}"),
     "pgrcnn": ANCHORS,
     "msgrid-4-6": ANCHORS,
     "msgrid-6-8": (*ANCHORS, "run.steps=160", "loss.proposals.per_scene=8"),
