@@ -5,7 +5,6 @@ import json
 import math
 import multiprocessing
 import os
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
@@ -15,11 +14,10 @@ from typing import Annotated
 
 import numpy as np
 import torch
-import typer
 from typer import Option
 
+from benchmarks import script
 from benchmarks.accuracy import Bench
-from msgrid_ros import MsgridError
 from msgrid_ros.cli.options import Device
 from msgrid_ros.detector import Detector
 from msgrid_ros.io.atomic import atomic_output
@@ -126,9 +124,7 @@ def main(
 ) -> None:
     """Train the default model, and it without each part, for equal steps, and score them all."""
     global _study
-    stop_at, variants = monotonic() + 60 * stop_after, only.split(",")
-    if unknown := [name for name in variants if name not in VARIANTS]:
-        raise MsgridError(f"no variant {unknown[0]!r}: choose from {', '.join(VARIANTS)}")
+    stop_at, variants = monotonic() + 60 * stop_after, script.choose(only, VARIANTS)
     changes = (*(overrides or ()), f"run.steps={steps}", f"run.batch={batch}", "run.minutes=none")
     settings, sources = load_settings("default", *changes), read_sources(data, split or ())
     frames = [frame for source in sources for frame in source.frames]
@@ -163,9 +159,4 @@ def main(
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(main)
-    try:
-        app()
-    except MsgridError as error:
-        sys.exit(f"error: {error}")
+    script.run(main)

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,6 +12,8 @@ import numpy as np
 import torch
 import typer
 
+from benchmarks import script
+from benchmarks.script import Rows, Tables
 from msgrid_ros import MsgridError, ops
 from msgrid_ros.cli.options import Device, Engine, Weights
 from msgrid_ros.detector import Detector
@@ -21,7 +23,6 @@ from msgrid_training.evaluation import LOW_SCORE, conditions, mistakes, rules, t
 from msgrid_training.evaluation.comparison import Comparison, compare
 from msgrid_training.evaluation.conditions import Condition, mounted, sloped
 from msgrid_training.evaluation.matching import r40
-from msgrid_training.evaluation.report import print_table
 from msgrid_training.evaluation.sloped import match_by_distance
 from msgrid_training.perturb import KITTI_HEIGHT_M, mounting
 
@@ -44,9 +45,6 @@ MOUNTINGS = {
     "3.5 m, inverted, tilted, heading 118°": (3.5, 180, 15, 118),
 }
 """Height in metres; roll, pitch and yaw in degrees."""
-
-Rows = dict[str, dict[str, Any]]
-Tables = Iterator[tuple[str, Rows]]
 
 
 @dataclass
@@ -223,17 +221,6 @@ def _count(kinds: np.ndarray, names: tuple[str, ...], groups: Mapping[str, np.nd
     }
 
 
-def _show(title: str, rows: Rows) -> None:
-    def cell(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return "{:.1f} to {:.1f}".format(*value)
-        return ("NO", "yes")[value] if isinstance(value, bool) else value
-
-    columns = list(dict.fromkeys(column for row in rows.values() for column in row))
-    lines = [[name, *(cell(row.get(key, "")) for key in columns)] for name, row in rows.items()]
-    print_table(title, ["", *columns], lines)
-
-
 def main(
     data: Annotated[Path, typer.Option(help="Holds kitti/, results/pointpillars/ and sensors/.")],
     split: Annotated[str, typer.Option(help="As for msgrid evaluate.")] = "val_subset",
@@ -245,10 +232,8 @@ def main(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
     """Measure accuracy on KITTI frames: as recorded, and on other mountings, roads and sensors."""
-    chosen = [name.strip() for name in only.split(",")]
-    if unknown := [name for name in chosen if name not in SECTIONS]:
-        raise MsgridError(f"no section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
-    frames = list_frames(data / "kitti" if (data / "kitti").is_dir() else data, split)[::every]
+    chosen = script.choose(only, SECTIONS)
+    frames = list_frames(script.kitti_in(data), split)[::every]
     trials.require_scans(frames)
     bench = Bench(data, frames, partial(Detector, weights, device, engine))
     figures: dict[str, dict[str, Rows]] = {name: {} for name in chosen}
@@ -256,15 +241,10 @@ def main(
         for title, rows in SECTIONS[name](bench):
             figures[name][title] = rows
             if not as_json:
-                _show(title, rows)
+                script.show(title, rows)
     if as_json:
         print(json.dumps(figures, indent=2, ensure_ascii=False, default=np.ndarray.tolist))
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(main)
-    try:
-        app()
-    except MsgridError as error:
-        sys.exit(f"error: {error}")
+    script.run(main)

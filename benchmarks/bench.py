@@ -1,7 +1,7 @@
 """The scans that are timed, and the ways of timing them."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.script import kitti_in
 from msgrid_ros import Detector, MsgridError
 from msgrid_ros.io.kitti_layout import Frame, list_frames
 from msgrid_ros.io.scans import read_scan
@@ -19,8 +20,6 @@ from msgrid_ros.synthetic import street_scan
 HALF_VIEW_RAD = np.radians(40.7)
 """Of KITTI's camera."""
 
-Rows = dict[str, dict[str, Any]]
-Tables = Iterator[tuple[str, Rows]]
 Job = tuple[Callable[[Any], object], Sequence[Any]]
 """A function, and the inputs that it is timed on."""
 
@@ -36,7 +35,7 @@ class Bench:
     def kitti(self) -> Path:
         if self.data is None:
             raise MsgridError("it needs --data")
-        return self.data / "kitti" if (self.data / "kitti").is_dir() else self.data
+        return kitti_in(self.data)
 
     def split(self, name: str, full: str) -> str:
         """One of this project's lists of frames, or else the list that a complete KITTI has."""

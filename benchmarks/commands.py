@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import node as ros_node
-from benchmarks.bench import Bench, Rows, Tables, memory_mb, spread
+from benchmarks.bench import Bench, memory_mb, spread
+from benchmarks.script import Rows, Tables
 from msgrid_ros import MsgridError
 from msgrid_ros.io.kitti_layout import list_frames
 from msgrid_ros.model.weights import load

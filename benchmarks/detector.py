@@ -2,7 +2,7 @@
 
 import ctypes
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
@@ -12,7 +12,8 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.baseline import Baseline
-from benchmarks.bench import Bench, Job, Rows, Tables, in_view, memory_mb, spread
+from benchmarks.bench import Bench, Job, in_view, memory_mb, spread
+from benchmarks.script import Rows, Tables
 from msgrid_ros import Detector, MsgridError, detector
 from msgrid_ros.boxes import transform_points
 from msgrid_ros.io.kitti_layout import Frame, list_frames
@@ -121,7 +122,7 @@ def merged_views(bench: Bench) -> Tables:
     yield f"Moderate 3D AP (R40) on {len(frames)} camera views, turned 90° apart", rows
 
 
-def _median_size(clouds: Any) -> int:
+def _median_size(clouds: Sequence[np.ndarray]) -> int:
     return int(np.median([len(points) for points in clouds]))
 
 

@@ -3,7 +3,6 @@
 import copy
 import importlib
 import itertools
-import sys
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -17,6 +16,7 @@ import torch
 import typer
 from torch.profiler import ProfilerActivity, profile
 
+from benchmarks import script
 from msgrid_ros import Detections, MsgridError
 from msgrid_ros.cli.options import Device, Weights
 from msgrid_ros.detector import Detector, observe
@@ -196,9 +196,7 @@ def main(
     tune_spconv: Annotated[bool, typer.Option(help="Let spconv-triton try all its tiles.")] = False,
 ) -> None:
     """Compare a GPU's boxes with the CPU's, then measure its speed. Fails if any section does."""
-    chosen = [name.strip() for name in only.split(",")]
-    if unknown := [name for name in chosen if name not in SECTIONS]:
-        raise MsgridError(f"no section {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
+    chosen = script.choose(only, SECTIONS)
     clouds = [read_scan(path) for path in scans or ()]
     clouds = clouds or [street_scan(seed).points for seed in range(4)]
     bench = Bench(load(weights or DEFAULT_WEIGHTS).network, device, clouds, tune_spconv)
@@ -219,9 +217,4 @@ def main(
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(main)
-    try:
-        app()
-    except MsgridError as error:
-        sys.exit(f"error: {error}")
+    script.run(main)

@@ -3,7 +3,6 @@
 Run it as `python -m benchmarks.road --data FOLDER`.
 """
 
-import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,13 +10,14 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from benchmarks.bench import Bench, Tables
+from benchmarks import script
+from benchmarks.bench import Bench
+from benchmarks.script import Rows, Tables
 from msgrid_ros import MsgridError
 from msgrid_ros.boxes import contains, rotations, transform_boxes
 from msgrid_ros.io.kitti_layout import list_frames
 from msgrid_ros.io.scans import read_scan
 from msgrid_ros.road import survey
-from msgrid_training.evaluation.report import print_table
 from msgrid_training.perturb import Hinge, bend
 
 GROUND_CLASSES = (40, 44, 48, 49, 60, 72)
@@ -49,7 +49,7 @@ def mask(bench: Bench) -> Tables:
         return float(200 * (found & truth[judged]).sum() / (found.sum() + truth.sum()))
 
     ours = partial(survey, band=BAND_M)
-    rows: dict[str, dict[str, Any]] = {"msgrid": {}, "Patchwork++": {}}
+    rows: Rows = {"msgrid": {}, "Patchwork++": {}}
     for name, hinge in ROADS.items():
         bent = [bend(scan, np.empty((0, 9)), hinge)[0] for scan in scans]
         rows["msgrid"][f"F1 {name}"] = f1([ours(scan).road for scan in bent])
@@ -128,14 +128,8 @@ def main(data: Annotated[Path, typer.Option(help="Holds semantic/ and kitti/.")]
     bench = Bench(data, weights=None, scans=1, rounds=10)
     for section in (mask, surface):
         for title, rows in section(bench):
-            columns = next(iter(rows.values()))
-            print_table(title, ["", *columns], [[key, *row.values()] for key, row in rows.items()])
+            script.show(title, rows)
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(main)
-    try:
-        app()
-    except MsgridError as error:
-        sys.exit(f"error: {error}")
+    script.run(main)
