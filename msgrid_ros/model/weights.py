@@ -1,5 +1,6 @@
 """The weights file: one safetensors file, whose metadata says which network it fills."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
+import torch
 
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.network import Network
@@ -27,13 +29,14 @@ class Weights(NamedTuple):
 
 def serialise(network: Network, training: Mapping[str, Any]) -> bytes:
     """The contents of a weights file. Every setting is written, so no later default changes it."""
+    tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     metadata = {
         "format_version": str(FORMAT_VERSION),
         "settings": json.dumps(asdict(network.settings)),
         "classes": json.dumps(network.settings.classes),
         "training": json.dumps(training),
+        "sha256": _digest(tensors),
     }
-    tensors = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
     return safetensors.torch.save(tensors, metadata)
 
 
@@ -59,6 +62,14 @@ def load(path: str | Path = DEFAULT_WEIGHTS) -> Weights:
         training = dict(json.loads(metadata["training"]))
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise MsgridError(f"{path}: damaged weights file: {error}") from error
+    if "sha256" in metadata and metadata["sha256"] != _digest(tensors):
+        raise MsgridError(f"{path}: damaged weights file: its numbers do not match their checksum")
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise MsgridError(f"{path}: damaged weights file: it holds numbers that are not finite")
     return Weights(network.eval(), training)
+
+
+def _digest(tensors: Mapping[str, torch.Tensor]) -> str:
+    """An interrupted copy may leave a file of the right length that ends in zeros."""
+    parts = (tensors[name].flatten().view(torch.uint8).numpy() for name in sorted(tensors))
+    return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()

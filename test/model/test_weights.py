@@ -57,6 +57,12 @@ def test_wrong_metadata_is_named(network, tmp_path, changes, cause):
         weights.load(rewritten(network, tmp_path / "w", **changes))
 
 
+def test_a_file_that_ends_in_zeros_is_refused(network, tmp_path):
+    (tmp_path / "w").write_bytes(weights.serialise(network, {})[:-4000] + bytes(4000))
+    with pytest.raises(MsgridError, match="do not match their checksum"):
+        weights.load(tmp_path / "w")
+
+
 def test_cut_missing_and_pickled_files_are_refused(network, tmp_path):
     (tmp_path / "cut").write_bytes(weights.serialise(network, {})[:-100])
     torch.save(network.state_dict(), tmp_path / "pickle")
