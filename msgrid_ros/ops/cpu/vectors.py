@@ -1,4 +1,3 @@
-# mypy: disable-error-code="no-untyped-def"
 """The kernels' innermost loops, written as LLVM vector code because Numba would not find them.
 
 Arrays are contiguous, widths are whole vectors, and nothing here checks bounds. Numba's cache does
@@ -6,15 +5,27 @@ not notice a change to this file: after one, delete `__pycache__`.
 """
 
 from llvmlite import ir
+from llvmlite.ir import Value
 from numba import types
 
-from msgrid_ros.ops.cpu.llvm import AVX512, FLOATS, I32, I64, INTS, LANES, emitted
+from msgrid_ros.ops.cpu.llvm import AVX512, FLOATS, I32, I64, INTS, LANES, Code, Operands, emitted
 
 KEYS_AT_ONCE = 8
 
 
 @emitted(types.void)
-def add_products(code, out, features, weight, sources, targets, pairs, depth, width, columns):
+def add_products(
+    code: Code,
+    out: Value,
+    features: Value,
+    weight: Value,
+    sources: Value,
+    targets: Value,
+    pairs: Value,
+    depth: Value,
+    width: Value,
+    columns: Value,
+) -> None:
     """`out[targets, :columns] += features[sources] @ weight[:, :columns]`, for distinct targets.
 
     Rows of `features` hold `depth` numbers; those of `out` and `weight` hold `width`.
@@ -26,21 +37,32 @@ def add_products(code, out, features, weight, sources, targets, pairs, depth, wi
             inputs = [code.row(features, code.index(sources, pair), depth) for pair in block]
             outputs = [code.row(out, code.index(targets, pair), width) for pair in block]
 
-            def operands(channel, inputs=inputs):
+            def operands(channel: Value, inputs: list[Value] = inputs) -> Operands:
                 return [code.at(row, channel) for row in inputs], code.row(weight, channel, width)
 
             code.accumulate(outputs, vectors, depth, operands)
 
 
 @emitted(types.void)
-def add_outer_products(code, out, features, right, sources, targets, pairs, depth, width, columns):
+def add_outer_products(
+    code: Code,
+    out: Value,
+    features: Value,
+    right: Value,
+    sources: Value,
+    targets: Value,
+    pairs: Value,
+    depth: Value,
+    width: Value,
+    columns: Value,
+) -> None:
     """`out[:, :columns] += features[sources].T @ right[targets, :columns]`; sizes as above."""
     for vectors in code.panels(columns):
         rows = 8 if AVX512 and vectors < 3 else 4  # here LLVM loads all scalars first
         with code.loop(I64(0), depth, rows) as (first, _):
             block = code.clamped(first, depth, rows)
 
-            def operands(pair, block=block):
+            def operands(pair: Value, block: list[Value] = block) -> Operands:
                 row = code.row(features, code.index(sources, pair), depth)
                 scalars = [code.at(row, channel) for channel in block]
                 return scalars, code.row(right, code.index(targets, pair), width)
@@ -49,11 +71,11 @@ def add_outer_products(code, out, features, right, sources, targets, pairs, dept
 
 
 @emitted(types.int64)
-def compact(code, entries, size, values, places):
+def compact(code: Code, entries: Value, size: Value, values: Value, places: Value) -> Value:
     """List the non-negative ones of `size` int32 entries and their places. Returns how many."""
     found, start = code.variable(I64(0)), I64(0)
 
-    def append(value, place, count):
+    def append(value: Value, place: Value, count: Value) -> None:
         end = code.ir.load(found)
         code.store(value, code.at(values, end))
         code.store(place, code.at(places, end))
@@ -66,7 +88,8 @@ def compact(code, entries, size, values, places):
             lanes = code.ir.add(code.splat(code.ir.trunc(first, I32)), INTS(list(range(LANES))))
             keep = code.ir.icmp_signed(">=", vector, INTS(None))
             name = "llvm.x86.avx512.mask.compress.v16i32"
-            append(*(code.call(name, v, v, keep) for v in (vector, lanes)), code.count(keep))
+            vector, lanes = (code.call(name, v, v, keep) for v in (vector, lanes))
+            append(vector, lanes, code.count(keep))
     with code.loop(start, size) as (place, _):
         entry = code.ir.load(code.at(entries, place))
         keep = code.ir.zext(code.ir.icmp_signed(">=", entry, I32(0)), I64)
@@ -75,24 +98,32 @@ def compact(code, entries, size, values, places):
 
 
 @emitted(types.int64)
-def count_below(code, keys, start, bound):
+def count_below(code: Code, keys: Value, start: Value, bound: Value) -> Value:
     """How many of the `KEYS_AT_ONCE` int64 keys from `start` are below a bound."""
     vector = code.load(code.at(keys, start), ir.VectorType(I64, KEYS_AT_ONCE))
     return code.count(code.ir.icmp_signed("<", vector, code.splat(bound, KEYS_AT_ONCE)))
 
 
 @emitted(types.int64)
-def claim(code, counter):
+def claim(code: Code, counter: Value) -> Value:
     """Add one to `counter[0]`, atomically, and return what it held."""
     return code.ir.atomic_rmw("add", counter, I64(1), "monotonic")
 
 
 @emitted(types.void)
-def column_maxima(code, maxima, winners, values, rows, count, width):
+def column_maxima(
+    code: Code,
+    maxima: Value,
+    winners: Value,
+    values: Value,
+    rows: Value,
+    count: Value,
+    width: Value,
+) -> None:
     """Per column, the largest of `values[rows[:count]]` and its first row, as int16. count ≥ 1."""
     with code.loop(I64(0), width, LANES) as (column, _):
 
-        def candidate(place):
+        def candidate(place: Value) -> tuple[Value, Value]:
             row = code.index(rows, place)
             vector = code.load(code.row(code.at(values, column), row, width))
             return vector, code.splat(code.ir.trunc(row, I32))
@@ -109,7 +140,7 @@ def column_maxima(code, maxima, winners, values, rows, count, width):
 
 
 @emitted(types.void)
-def fill_rows(code, out, row, rows, width):
+def fill_rows(code: Code, out: Value, row: Value, rows: Value, width: Value) -> None:
     """`out[:rows] = row`."""
     with code.loop(I64(0), width, LANES) as (column, _):
         vector = code.load(code.at(row, column))
@@ -118,7 +149,7 @@ def fill_rows(code, out, row, rows, width):
 
 
 @emitted(types.void)
-def subtract_column_maxima(code, matrix, rows, width):
+def subtract_column_maxima(code: Code, matrix: Value, rows: Value, width: Value) -> None:
     """`matrix -= matrix.max(axis=0)`."""
     with code.loop(I64(0), width, LANES) as (column, _):
         top = code.at(matrix, column)
@@ -129,7 +160,7 @@ def subtract_column_maxima(code, matrix, rows, width):
 
 
 @emitted(types.void)
-def sum_columns(code, out, matrix, rows, width):
+def sum_columns(code: Code, out: Value, matrix: Value, rows: Value, width: Value) -> None:
     """`out[:] = matrix.sum(axis=0)`."""
     with code.loop(I64(0), width, LANES) as (column, _):
         code.store(
@@ -138,13 +169,15 @@ def sum_columns(code, out, matrix, rows, width):
 
 
 @emitted(types.void)
-def softmax_gradient(code, gradient, weights, shares, rows, width):
+def softmax_gradient(
+    code: Code, gradient: Value, weights: Value, shares: Value, rows: Value, width: Value
+) -> None:
     """In place: `weights *= shares`, which normalises each column, and then
     `gradient = weights * (gradient - (weights * gradient).sum(axis=0))`."""
     with code.loop(I64(0), width, LANES) as (column, _):
         share, mean = code.load(code.at(shares, column)), code.variable(FLOATS(None))
 
-        def places(index):
+        def places(index: Value) -> list[Value]:
             return [code.row(code.at(m, column), index, width) for m in (gradient, weights)]
 
         with code.loop(I64(0), rows) as (index, _):
