@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 
 # Not "nnan" or "ninf": clouds hold such values, and kernels test for them.
 _FAST_MATH = {"contract", "reassoc", "nsz", "arcp", "afn"}
@@ -21,6 +22,10 @@ _CONFIG: Any = numba.config
 _CONFIG.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 _PROCESS = os.getpid()
 _LOCK = threading.Lock()
+
+# glibc keeps twice as much freed memory as the largest block, up to 32 MiB, that it has seen freed.
+# Without this block, which is never touched, every scan would fault its pages in again.
+np.empty(31 << 20, np.uint8)
 
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:

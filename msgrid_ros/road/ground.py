@@ -25,10 +25,6 @@ _BLOCK = 1024
 _MAX_PARTS = 8
 """Threads that share the passes over the points. More would spend their gain on joining results."""
 
-# glibc keeps twice as much freed memory as the largest block, up to 32 MiB, that it has seen freed.
-# Without this block, which is never touched, every scan would fault its pages in again.
-np.empty(31 << 20, np.uint8)
-
 
 class Ground(NamedTuple):
     """One cloud, seen from its road."""

@@ -7,10 +7,6 @@ from torch import Tensor
 from msgrid_ros import jit
 from msgrid_ros.ops.cpu.llvm import LANES
 
-# glibc keeps twice as much freed memory as the largest block, up to 32 MiB, that it has seen freed.
-# Without this block, which is never touched, every scan would fault its pages in again.
-np.empty(31 << 20, np.uint8)
-
 
 def array(tensor: Tensor, dtype: type = np.float32) -> np.ndarray:
     """A contiguous array, which is a view unless the layout or the type had to change."""

@@ -76,6 +76,11 @@ def box_error(boxes: Tensor, targets: Tensor) -> Tensor:
     return centres + 2 * (boxes[:, 3:6] / targets[:, 3:6]).log().abs().sum(dim=1)
 
 
+def fold(turn: Tensor) -> Tensor:
+    """An angle within ±π/2, as a box that faces backwards fills the same space."""
+    return (turn + torch.pi / 2) % torch.pi - torch.pi / 2
+
+
 def focal(logits: Tensor, targets: Tensor, alpha: float = 0.25) -> Tensor:
     """Elementwise focal loss with γ = 2. Targets may be soft, as in quality focal loss."""
     balance = torch.where(targets > 0, alpha, 1 - alpha)

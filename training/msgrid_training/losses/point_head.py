@@ -1,6 +1,5 @@
 """PG-RCNN's second stage: the proposals that it learns from, and the losses of its head."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -22,6 +21,7 @@ from msgrid_training.data.batch import Truth
 from msgrid_training.losses.common import (
     Losses,
     focal,
+    fold,
     head_losses,
     locate,
     smooth_l1,
@@ -89,7 +89,7 @@ def _some(rows: Tensor, count: int) -> Tensor:
 @head_losses.register
 def branch_losses(raw: ProposalResiduals, second: SecondStage, match: Match) -> Losses:
     boxes, targets = second.proposals.boxes, match.boxes
-    turn = (targets[:, 8:] - boxes[:, 8:] + math.pi / 2) % math.pi - math.pi / 2
+    turn = fold(targets[:, 8:] - boxes[:, 8:])
     centres = pose.to_local(targets[:, None, :3], boxes, second.axes)[:, 0]
     local = torch.cat([centres, targets[:, 3:8], turn], dim=1)
     error = smooth_l1(raw.residuals - residuals.encode(local, residuals.own_frame(boxes)))

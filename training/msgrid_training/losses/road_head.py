@@ -15,6 +15,7 @@ from msgrid_training.losses.common import (
     Losses,
     box_error,
     focal,
+    fold,
     head_losses,
     paired_iou,
     weighted_mean,
@@ -34,10 +35,9 @@ def residual_losses(raw: Residuals, second: SecondStage, match: Match) -> Losses
     quality = ((iou.detach() - low) / (high - low)).clamp(0, 1) * (match.iou > 0)
     quality = quality * (1 - _HIDDEN_DISCOUNT * match.hidden)
     turn = match.boxes[:, 8] - raw.yaw
-    folded = (turn + torch.pi / 2) % torch.pi - torch.pi / 2
     backwards = (turn.detach().cos() < 0).float()
     direction = binary_cross_entropy_with_logits(raw.half_turn, backwards, reduction="none")
-    error = box_error(refinement.boxes, match.boxes) + folded.abs()
+    error = box_error(refinement.boxes, match.boxes) + fold(turn).abs()
     return {
         "confidence": 2 * binary_cross_entropy_with_logits(refinement.confidence, quality),
         "box": weighted_mean(error, match.foreground),
