@@ -42,6 +42,9 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
 serial = _compiler()
 inline = _compiler(inline="always")
+embedded = _compiler(forceinline=True)
+"""For a kernel that sums floats and is called by another. Left apart it is optimised twice, and the
+process that compiles it rounds differently from those that load it from the cache."""
 
 
 def threads() -> int:

@@ -89,7 +89,7 @@ def likeliest_plane(sample: np.ndarray, axis: np.ndarray, cone: float, reach: fl
     return best
 
 
-@jit.serial
+@jit.embedded
 def scatter_about(sample: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """(4, 4) weighted sums of p pᵀ over the points p = (x, y, z, 1) that support a plane."""
     nx, ny, nz, d = F(plane[0]), F(plane[1]), F(plane[2]), F(plane[3])
