@@ -13,8 +13,8 @@ from msgrid_ros.io.pcd import read_pcd
 
 SCAN_SUFFIXES = (".bin", ".pcd", ".npy")
 
-_COLUMN_COUNTS = range(3, 9)
-_BLOCK = 840  # values: a whole number of points, for each of those counts
+_COLUMN_COUNTS = range(3, 13)
+_BLOCK = 840  # values in each of the eight samples that a long file is judged by
 
 
 def read_scan(path: str | Path) -> np.ndarray:
@@ -40,11 +40,9 @@ def _read_bin(path: Path) -> np.ndarray:
     values = np.fromfile(path, "<f4")
     if re.fullmatch(rb"[ -~\s]{48}", values[4:16].tobytes()):
         raise MsgridError("it starts with text, not float32 points")
-    fourth = values[3::44]  # with any other row length, these would include coordinates
-    if usual == 4 and size % 16 == 0 and ((fourth >= 0) & (fourth <= 1)).all():
-        columns = 4
-    else:
-        columns = _count_columns(values, usual)
+    # KITTI's own rows. With any other length, these would be coordinates and padding.
+    kitti = ((values[3::52] >= 0) & (values[3::52] <= 1)).all() and (values[5::120] < -1).any()
+    columns = 4 if usual == 4 and size % 16 == 0 and kitti else _count_columns(values, usual)
     if size % (4 * columns):
         raise MsgridError(
             f"truncated: {size:,} bytes is not a whole number of {columns}-column float32 points"
@@ -55,25 +53,38 @@ def _read_bin(path: Path) -> np.ndarray:
 
 def _count_columns(values: np.ndarray, usual: int) -> int:
     """The period with which the values' signs and sizes repeat; `usual` if none stands out."""
-    blocks = len(values) // _BLOCK
-    if blocks > 8:
-        values = values[: blocks * _BLOCK].reshape(blocks, -1)[:: blocks // 8].ravel()
     if len(values) < 64:
         return usual
+    places = np.arange(min(len(values), 8 * _BLOCK))
+    places += places // _BLOCK * ((len(values) - len(places)) // 7)
     with np.errstate(invalid="ignore"):
-        values = np.nan_to_num(values.astype(float), nan=0, posinf=0, neginf=0)
-    traits = np.stack([np.log1p(np.abs(values).clip(max=1e3)), values < 0, values % 1 == 0])
+        sample = np.nan_to_num(values[places].astype(float), nan=0, posinf=0, neginf=0)
+    traits = np.stack([np.log1p(np.abs(sample).clip(max=1e3)), sample < 0, sample % 1 == 0])
     traits -= traits.mean(axis=1, keepdims=True)
     explained = {}  # the share of the traits' variance that lies between columns
     for count in _COLUMN_COUNTS:
-        means = traits[:, : len(values) // count * count].reshape(3, -1, count).mean(axis=1)
+        column = places % count
+        means = [np.bincount(column, trait) / np.bincount(column) for trait in traits]
         explained[count] = np.square(means).mean() / (np.square(traits).mean() + 1e-12)
-    good = max(explained.values()) * 0.9 - 16 / len(values)
-    columns = next(count for count in (usual, *_COLUMN_COUNTS) if explained[count] >= good)
-    sizes = np.abs(values[np.arange(len(values)) % columns < 3])
+    good = max(explained.values()) * 0.9 - 24 / len(sample)
+    period = next(count for count in (usual, *_COLUMN_COUNTS) if explained[count] >= good)
+    columns = next(n for n in _COLUMN_COUNTS if n == period or _interleaved(values, n, period))
+    sizes = np.abs(sample[places % columns < 3])
     if min((sizes > 1e12).mean(), ((sizes > 0) & (sizes < 1e-12)).mean()) > 0.04:
         raise MsgridError("its values are not float32 coordinates; was it saved as float64?")
     return columns
+
+
+def _interleaved(values: np.ndarray, columns: int, period: int) -> bool:
+    """Whether a period holds several points: low and high beams fire in turn, at one bearing."""
+    if period % columns:
+        return False
+    rows = values[: len(values) // period * period].reshape(-1, period)
+    rows = rows[:: 1 + len(rows) // _BLOCK]
+    with np.errstate(all="ignore"):
+        sines = np.array([rows[:, x + 1] / np.hypot(*rows[:, x : x + 2].T) for x in (0, columns)])
+        sines = sines[:, np.isfinite(sines).all(axis=0)]
+        return sines.shape[1] > 10 and bool(np.corrcoef(sines)[0, 1] > 0.8)
 
 
 def _read_npy(path: Path) -> np.ndarray:

@@ -22,7 +22,7 @@ def saved(path, content):
 
 def with_columns(points, count):
     """As other data sets store them: intensity to 255, then a ring number and times."""
-    extra = np.column_stack([np.arange(len(points)) % 32, np.zeros((len(points), 2))])
+    extra = np.column_stack([np.arange(len(points)) % 32, np.zeros((len(points), 7))])
     return np.hstack([points[:, :3], (points[:, 3:] * 255).round(), extra])[:, :count].astype("<f4")
 
 
@@ -54,7 +54,7 @@ def test_four_columns(tmp_path, count, scale):
 
 
 @pytest.mark.parametrize("count", [200, 1999, 2000])
-@pytest.mark.parametrize("columns", [3, 4, 5, 6, 7])
+@pytest.mark.parametrize("columns", [3, 4, 5, 6, 7, 9])
 @pytest.mark.parametrize("name", ["a.bin", "a.pcd.bin"])
 def test_the_columns_are_counted_whatever_the_name_and_size(tmp_path, name, columns, count):
     rows = with_columns(POINTS[:count], columns)
@@ -82,6 +82,19 @@ def test_other_number_types_are_not_misread(tmp_path, content):
 def test_another_format_is_not_misread(tmp_path, content):
     with pytest.raises(MsgridError, match="text, not float32"):
         read_scan(saved(tmp_path / "a.bin", content))
+
+
+@pytest.mark.parametrize("columns", range(3, 13))
+@pytest.mark.parametrize("brightest", [1, 255])
+def test_beams_that_fire_low_and_high_in_turn_are_all_kept(tmp_path, columns, brightest):
+    rise = np.radians(np.arange(-15, 16, 2).reshape(2, 8).T.ravel())  # a Velodyne's order
+    bearing = np.linspace(0, 2 * np.pi, 600)[:, None]
+    reach = np.where(rise < 0, np.minimum(-1.5 / np.tan(rise), 50), 50)
+    xyz = np.broadcast_arrays(np.cos(bearing), np.sin(bearing), np.tan(rise))
+    xyz = (reach[:, None] * np.stack(xyz, axis=-1)).reshape(-1, 3)
+    intensity = np.random.default_rng(0).integers(256, size=(len(xyz), 1)) / (255 / brightest)
+    rows = np.hstack([xyz, intensity, np.zeros((len(xyz), 8))])[:, :columns].astype("<f4")
+    np.testing.assert_array_equal(read_scan(saved(tmp_path / "a.bin", rows.tobytes())), rows[:, :4])
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 0, 1e30])
