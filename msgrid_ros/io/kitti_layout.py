@@ -1,5 +1,6 @@
 """The labelled frames of a folder: KITTI's object or tracking layout, or a user's own boxes."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.io.kitti import DONT_CARE, NO_OBJECTS, Objects, read_labels, read_tracks, to_boxes
 from msgrid_ros.io.kitti_calibration import Calibration, read_calibration
+from msgrid_ros.io.scans import SCAN_SUFFIXES
 from msgrid_ros.io.text import read_table, read_text
 
 ALL = "all"
@@ -69,13 +71,18 @@ def read_boxes(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return boxes, labels
 
 
+def frame_name(file: str | Path) -> str:
+    """A scan's or label file's name without its suffix. Any other dot, as in a time, stays."""
+    return re.sub(r"(\.(bin|pcd|npy|txt|png))+$", "", Path(file).name, flags=re.IGNORECASE)
+
+
 def split_names(labels: Path, split: str) -> list[str]:
     """The frames, or tracking sequences, that a split takes from a folder of label files."""
     lists = [labels.parent / "ImageSets", labels.parent.parent / "ImageSets"]
     candidates = [folder / f"{split.removesuffix('.txt')}.txt" for folder in lists]
     path = next((path for path in [*candidates, Path(split)] if path.is_file()), None)
     if path:
-        names = [Path(word).stem for word in read_text(path).split()]
+        names = [frame_name(line.strip()) for line in read_text(path).splitlines() if line.strip()]
     elif split == ALL:
         return sorted(path.stem for path in labels.glob("[!.]*.txt") if path.stem != "classes")
     elif labels.name == "label_02" and split.replace(",", "").isdecimal():
@@ -87,7 +94,8 @@ def split_names(labels: Path, split: str) -> list[str]:
             "text file that lists one frame a line"
         )
     digits = {"label_2": 6, "label_02": 4}.get(labels.name, 0)
-    names = [name if (labels / f"{name}.txt").exists() else name.zfill(digits) for name in names]
+    kept = [not name.isdecimal() or (labels / f"{name}.txt").exists() for name in names]
+    names = [name if keep else name.zfill(digits) for name, keep in zip(names, kept, strict=True)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise MsgridError(f"{path or split} lists {repeated[0]} more than once")
     return names
@@ -122,7 +130,8 @@ def _tracking_frames(folder: Path, sequences: list[str]) -> list[Frame]:
 
 
 def _own_frames(folder: Path, names: list[str]) -> list[Frame]:
-    scans = {path.stem.removesuffix(".pcd"): path for path in sorted(folder.glob("points/*"))}
+    files = sorted(folder.glob("points/*"))
+    scans = {frame_name(path): path for path in files if path.suffix.lower() in SCAN_SUFFIXES}
     if missing := [name for name in names if name not in scans]:
         raise MsgridError(f"frame {missing[0]} has no scan in {folder / 'points'}")
     return [Frame(name, scans[name], *read_boxes(folder / f"labels/{name}.txt")) for name in names]

@@ -17,7 +17,7 @@ from msgrid_ros.errors import MsgridError
 from msgrid_ros.io.frames import NS_PER_S, Truth
 from msgrid_ros.io.kitti import DONT_CARE, Objects, read_labels, read_tracks, to_boxes
 from msgrid_ros.io.kitti_calibration import Calibration, read_calibration
-from msgrid_ros.io.kitti_layout import read_boxes
+from msgrid_ros.io.kitti_layout import frame_name, read_boxes
 from msgrid_ros.io.oxts import LIDAR_FRAME, read_fixes
 from msgrid_ros.io.text import read_table, read_text
 from msgrid_ros.io.tracklets import read_tracklets
@@ -59,7 +59,7 @@ def recognise(scans: list[Path]) -> Recording:
 
 def _own_labels(scan: Path) -> Truth:
     labels = scan.absolute().parent.with_name("labels")
-    boxes, names = read_boxes(labels / f"{scan.stem.removesuffix('.pcd')}.txt")
+    boxes, names = read_boxes(labels / f"{frame_name(scan)}.txt")
     return Truth(boxes, names.tolist())
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.io.frames import NS_PER_S, Frame, Source, Transform
-from msgrid_ros.io.kitti_layout import ALL, split_names
+from msgrid_ros.io.kitti_layout import ALL, frame_name, split_names
 from msgrid_ros.io.oxts import LIDAR_FRAME, lidar_pose, vehicle_pose
 from msgrid_ros.io.recordings import START_NS, recognise
 from msgrid_ros.io.scans import SCAN_SUFFIXES, read_scan
@@ -97,8 +97,8 @@ def _drives(root: Path) -> list[Path]:
 
 
 def _select(scans: list[Path], split: str) -> list[Path]:
-    folder, by_name = scans[0].absolute().parent, {scan.stem: scan for scan in scans}
-    names = split_names(folder.with_name("label_2"), split)
+    folder, by_name = scans[0].absolute().parent, {frame_name(scan): scan for scan in scans}
+    names = split_names(folder.with_name("labels" if folder.name == "points" else "label_2"), split)
     if missing := [name for name in names if name not in by_name]:
         raise MsgridError(
             f"{folder} lacks {len(missing)} of the {len(names)} scans of {split}, "

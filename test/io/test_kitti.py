@@ -11,6 +11,7 @@ from msgrid_ros.boxes import corners
 from msgrid_ros.io import kitti
 from msgrid_ros.io.kitti_calibration import read_calibration
 from msgrid_ros.io.kitti_layout import list_frames
+from msgrid_ros.io.sources import open_source
 
 ahead = st.tuples(st.floats(8, 70), st.floats(-5, 5), st.floats(-2, 0))
 sizes = st.tuples(*[st.floats(0.3, 5)] * 3)
@@ -168,6 +169,17 @@ def test_own_boxes_are_read_with_or_without_tilt(tmp_path):
     write(tmp_path / "labels/b.txt", "1 2 3 4 5 6 90 cone")
     with pytest.raises(MsgridError, match="radians"):
         list_frames(tmp_path)
+
+
+def test_own_frames_may_have_any_name_and_other_files_beside_them(tmp_path):
+    names = ["1700000000.100", "1700000000.200", "yard 3 [é]", "7"]
+    for name in names:
+        for file in (f"points/{name}.pcd.bin", f"points/{name}.png", f"labels/{name}.txt"):
+            write(tmp_path / file, "")
+    write(tmp_path / "ImageSets/val.txt", " \r\n".join([f"points/{names[0]}.pcd.bin", *names[1:]]))
+    scans = [f"{name}.pcd.bin" for name in names]
+    assert [frame.scan.name for frame in list_frames(tmp_path, "val")] == scans
+    assert [f"{frame.name}.bin" for frame in open_source(tmp_path, split="val").frames()] == scans
 
 
 def test_real_labels_project_onto_their_own_image_boxes(data):
