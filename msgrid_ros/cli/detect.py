@@ -101,6 +101,11 @@ def _run(detector: "Detector", source: "Source", sinks: "list[Writer]") -> int:
                     report(event, error)
             else:
                 objects += len(found)
+                if found.usable_points < len(points) / 100:
+                    say(
+                        f"warning: {event.name} is nearly empty: {found.usable_points:,} of its "
+                        f"{len(points):,} points are valid and within 80 m. Are they in metres?"
+                    )
                 for sink in sinks:
                     sink.answer(event, points, found)
             step()

@@ -13,7 +13,9 @@ from msgrid_ros.errors import MsgridError
 from msgrid_ros.io import messages
 from msgrid_ros.io.atomic import atomic_output
 from msgrid_ros.io.frames import Frame, Source, Transform
-from msgrid_ros.io.kitti import to_results, write_results
+from msgrid_ros.io.kitti import check_only_results, to_results, write_results
+from msgrid_ros.io.scans import SCAN_SUFFIXES
+from msgrid_ros.io.sources import BAG_SUFFIXES
 
 if TYPE_CHECKING:
     from msgrid_ros.io.bag_writer import BagWriter
@@ -71,12 +73,16 @@ def json_lines(file: TextIO) -> Writer:
 
 @contextmanager
 def json_file(path: Path, overwrite: bool) -> Iterator[Writer]:
+    # In `--jsonl scans/*.bin`, the option takes the first scan.
+    if path.suffix.lower() in (*SCAN_SUFFIXES, *BAG_SUFFIXES, ".yaml", ".safetensors"):
+        raise MsgridError(f"--jsonl takes a file to write, such as found.jsonl, not {path}")
     with atomic_output(path, overwrite) as new, new.open("w", encoding="utf-8") as file:
         yield json_lines(file)
 
 
 @contextmanager
 def kitti_results(path: Path, overwrite: bool, source: Source) -> Iterator[Writer]:
+    check_only_results(path)
     cameras = {}  # read first, so that a missing file does not end a long run
     for frame in source.frames():
         if not frame.calibration:

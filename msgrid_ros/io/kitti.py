@@ -89,6 +89,15 @@ def write_results(path: Path, objects: Objects) -> None:
         raise MsgridError(f"cannot write {path}: {error.strerror}") from None
 
 
+def check_only_results(folder: Path) -> None:
+    """Refuse to replace text files of another kind, such as labels."""
+    for path in folder.glob("*.txt"):
+        try:
+            read_results(path)
+        except MsgridError:
+            raise MsgridError(f"{path} is not a result file: name a new folder") from None
+
+
 def to_boxes(objects: Objects, calibration: Calibration) -> np.ndarray:
     """(M, 9) upright LiDAR boxes, one a line. Those of DontCare lines mean nothing."""
     boxes = np.zeros((len(objects), 9))

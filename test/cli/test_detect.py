@@ -92,6 +92,23 @@ def test_kitti_results_and_pictures_for_every_frame(msgrid, tmp_path, street, ex
     assert errors.min(axis=1).max() < 1e-3
 
 
+@pytest.mark.parametrize("name", ["label_2", "calib"])
+def test_results_never_replace_other_text_files(msgrid, tmp_path, street, name):
+    recordings.object_folder(tmp_path / "kitti", [street.points[:9]] * 2)
+    folder = Path("kitti/training", name)
+    before = (folder / "000001.txt").read_text()
+    status, _, err = msgrid("detect", "kitti", "--kitti", folder, "--overwrite")
+    assert status == 1 and "not a result file" in err
+    assert (folder / "000001.txt").read_text() == before
+
+
+def test_a_cloud_that_is_out_of_range_is_not_passed_off_as_a_clear_road(msgrid, street):
+    np.save("millimetres.npy", street.points * 1000)
+    np.save("metres.npy", street.points)
+    status, _, err = msgrid("detect", "metres.npy", "millimetres.npy", "--json")
+    assert status == 0 and err.count("warning") == 1 and "millimetres is nearly empty" in err
+
+
 def test_a_missing_calibration_is_named_only_where_it_matters(msgrid, tmp_path, street):
     root = recordings.object_folder(tmp_path / "kitti", [street.points[:9]] * 2)
     (root / "training/calib/000001.txt").unlink()
@@ -109,6 +126,7 @@ def test_a_missing_calibration_is_named_only_where_it_matters(msgrid, tmp_path, 
         ("old.txt", "neither a scan nor a bag"),
         ("a.bin --jsonl old.txt", "old.txt exists"),
         ("a.bin --jsonl a.bin --overwrite", "would replace a.bin"),
+        ("--jsonl cut.bin a.bin --overwrite", "not cut.bin"),
         ("a.bin --jsonl out --bag out", "would replace out"),
         ("a.bin --jsonl old.txt/out", "cannot write"),
         ("a.bin --kitti out", "no calibration"),

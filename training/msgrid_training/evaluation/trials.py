@@ -87,11 +87,7 @@ def write_trials(folder: Path, trials: Iterable[Trial]) -> None:
 def check_destination(folder: Path, frames: Sequence[Frame]) -> None:
     """Refuse to save results without a camera, or over text files of another kind, like labels."""
     _camera(frames[0])
-    for path in folder.glob("*.txt"):
-        try:
-            kitti.read_results(path)
-        except MsgridError:
-            raise MsgridError(f"{path} is not a result file: name a new folder") from None
+    kitti.check_only_results(folder)
 
 
 def require_scans(frames: Sequence[Frame]) -> None:
