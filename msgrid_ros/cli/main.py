@@ -1,5 +1,6 @@
 """The `msgrid` command: its subcommands, and how it ends."""
 
+import gc
 import importlib
 import io
 import signal
@@ -39,11 +40,16 @@ def _options(
 
 def main() -> None:
     """Run a subcommand. Bad input ends it with one line and exit status 1."""
-    # Unwind on SIGTERM as on Ctrl-C, so that unfinished outputs are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Unwind as on Ctrl-C, so that unfinished outputs are removed. `nohup` keeps its effect.
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII locale has no degree sign
         sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="msgrid")
     except (MsgridError, OSError) as error:
         sys.exit(f"error: {error}")
+    finally:
+        if "triton" in sys.modules:  # at exit it would list its frozen objects as leaks
+            gc.unfreeze()

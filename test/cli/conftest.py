@@ -26,9 +26,10 @@ def msgrid(capsys, monkeypatch, tmp_path):
         code = end.value.code or 0
         return Result(1, out, err + code) if isinstance(code, str) else Result(code, out, err)
 
-    handler = signal.getsignal(signal.SIGTERM)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
     yield run
-    signal.signal(signal.SIGTERM, handler)
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,7 @@ from recordings import cloud, scatter, write_bag, write_files
 
 PATHS = [str(Path(msgrid_ros.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(PATHS)}
+IGNORED_IN_CI = (signal.SIGINT, signal.SIGHUP)
 
 
 def run_then_print(expression, *arguments):
@@ -37,7 +38,14 @@ def test_help_lists_every_command_and_imports_nothing_heavy():
     assert not words & {"numpy", "torch", "numba", "scipy", "matplotlib", "rosbags", "rclpy"}
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_triton_reports_no_leaks_after_a_quick_start():
+    pytest.importorskip("triton")
+    code = "import gc, triton; gc.freeze(); import msgrid_ros.__main__"
+    command = [sys.executable, "-c", code, "--version"]
+    assert subprocess.run(command, env=ENVIRONMENT, capture_output=True, check=True).stderr == b""
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 @pytest.mark.parametrize("command", ["convert", pytest.param("detect", marks=pytest.mark.slow)])
 def test_an_interrupted_run_leaves_nothing_under_the_final_name(tmp_path, command, name):
     scans = write_files(tmp_path / "scans", {"0.bin": scatter(5000)})
@@ -48,7 +56,7 @@ def test_an_interrupted_run_leaves_nothing_under_the_final_name(tmp_path, comman
         cwd=tmp_path,
         env=ENVIRONMENT,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may ignore it
+        preexec_fn=lambda: [signal.signal(n, signal.SIG_DFL) for n in IGNORED_IN_CI],
     ) as process:
         while process.poll() is None:
             try:
@@ -60,7 +68,7 @@ def test_an_interrupted_run_leaves_nothing_under_the_final_name(tmp_path, comman
         process.send_signal(getattr(signal, name))
         assert b"Traceback" not in process.communicate(timeout=60)[1]
     os.close(writer)
-    assert process.returncode == {"SIGINT": 130, "SIGTERM": 143, "SIGKILL": -9}[name]
+    assert process.returncode == {"SIGINT": 130, "SIGTERM": 143, "SIGHUP": 129, "SIGKILL": -9}[name]
     assert list(tmp_path.glob("[!.]*" if name == "SIGKILL" else "*")) == [scans]
 
 
