@@ -92,7 +92,7 @@ class AnchorStage(nn.Module):
         self.settings, self.classes = settings, classes
         self.backbone = SparseBackbone(settings.field, settings.voxel_m)
         columns, rows, layers = self.backbone.shapes[-1]
-        require(min(columns, rows, layers) > 0, "first.field", "at least 24 voxels high")
+        require(min(columns, rows, layers) > 0, "first.field", "at least 24 voxels each way")
         self.map = DenseMap(WIDTHS[-1] * layers)
         self.classify, self.regress, self.direct = (
             nn.Conv2d(DenseMap.WIDTH, classes * len(YAWS) * n, 1) for n in (classes, 7, 2)
