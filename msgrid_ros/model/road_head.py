@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from msgrid_ros.model import pose
 from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.values import Proposals, Refinement
-from msgrid_ros.typed import Width, between
+from msgrid_ros.typed import Share, Width, between
 
 _STEP = 0.2
 """Metres, log-sizes or radians for one unit of the network's output."""
@@ -55,7 +55,7 @@ class TiltSettings:
     kind: Literal["road"] = "road"
     gate_deg: Annotated[float, between(0, 90)] = 2.0
     """A box is on a slope when it, or the road under it, tilts by more."""
-    trust: float = 0.5
+    trust: Share = 0.5
     """The share of the correction that is applied. KITTI's labels are upright on real slopes, so
     the whole of what is learned from them would level a box on a gentle hill."""
 
