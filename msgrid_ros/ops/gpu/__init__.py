@@ -7,8 +7,8 @@ kernel is compiled once per tile shape and number type, never for a new row coun
 
 from msgrid_ros.ops.gpu.ball_max import ball_max
 from msgrid_ros.ops.gpu.convolve import convolve, convolve_weight_gradient
-from msgrid_ros.ops.gpu.linear import linear
 from msgrid_ros.ops.gpu.farthest import farthest_points
+from msgrid_ros.ops.gpu.linear import linear
 from msgrid_ros.ops.gpu.lookup import lookup
 from msgrid_ros.ops.gpu.members import members
 from msgrid_ros.ops.gpu.merge import merge
