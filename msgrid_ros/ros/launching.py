@@ -14,6 +14,7 @@ ARGUMENTS = {
     "weights": ("", "A weights file. Empty leaves it to the parameter file."),
     "device": ("", "auto, cpu, cuda or cuda:N. Empty leaves it to the parameter file."),
     "engine": ("", "The kernels to run on. Empty leaves it to the parameter file."),
+    "min_score": ("", "The lowest score reported, 0 to 1. Empty leaves it to the parameter file."),
     "target_frame": ("", "The frame of all output. Empty leaves it to the parameter file."),
     "use_sim_time": ("", "Follow /clock. Empty: true with a bag, else the parameter file's."),
     "bag": ("", "A bag, KITTI drive or folder of scans to replay."),
@@ -30,7 +31,7 @@ class Plan(NamedTuple):
     namespace: str
     topic: str
     params_file: str
-    overrides: dict[str, str | bool]
+    overrides: dict[str, str | float]
     commands: dict[str, list[str]]
 
 
@@ -50,9 +51,14 @@ def plan(given: Mapping[str, str], prefix: Path) -> Plan:
 
     config = prefix / "share" / "msgrid_ros" / "config"
     namespace, topic = "/" + given["namespace"].strip("/"), given["topic"]
-    overrides: dict[str, str | bool] = {
+    overrides: dict[str, str | float] = {
         name: given[name] for name in ("weights", "device", "engine", "target_frame") if given[name]
     }
+    if score := given["min_score"]:
+        try:
+            overrides["min_score"] = score if score == "auto" else float(score)
+        except ValueError:
+            raise MsgridError(f"min_score must be a number or auto, not '{score}'") from None
     simulated = flag("use_sim_time", if_empty=bool(given["bag"]))
     if given["use_sim_time"] or given["bag"]:
         overrides["use_sim_time"] = simulated

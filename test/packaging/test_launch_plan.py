@@ -20,6 +20,7 @@ def test_arguments_override_the_file():
     wanted = planned(device="cuda:1", target_frame="map", use_sim_time="False", namespace="front")
     assert wanted.overrides == {"device": "cuda:1", "target_frame": "map", "use_sim_time": False}
     assert wanted.namespace == "/front"
+    assert planned(min_score="0.7").overrides == {"min_score": 0.7}
 
 
 def test_a_bag_is_replayed_once_on_simulated_time_to_the_nodes_topic(tmp_path):
@@ -37,7 +38,7 @@ def test_rviz_follows_the_nodes_namespace_topic_and_time(tmp_path):
     assert "/ws/share/msgrid_ros/config/detector.rviz" in commands["rviz"]
 
 
-@pytest.mark.parametrize("name", ["bag", "params_file", "rviz", "use_sim_time"])
+@pytest.mark.parametrize("name", ["bag", "params_file", "rviz", "use_sim_time", "min_score"])
 def test_a_bad_argument_is_named(name):
     with pytest.raises(MsgridError, match=f"{name}.*nonsense"):
         planned(**{name: "nonsense"})
