@@ -106,4 +106,4 @@ def spread(samples_ms: np.ndarray) -> dict[str, float]:
 def memory_mb(field: str, process: int | str = "self") -> float:
     """VmRSS or its peak VmHWM, as Linux reports them; 0 once the process has ended."""
     lines = Path(f"/proc/{process}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) / 1024 for line in lines if line.startswith(field))
+    return sum(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
