@@ -57,7 +57,8 @@ class Detector:
         ground = observe(
             checks.cloud(points), self.settings, self._mounting, self._up, self._ego_box
         )
-        self._mounting = ground.mounting
+        if ground.mounting.measured:
+            self._mounting = ground.mounting
         boxes, scores, labels, generated = self._runner(ground.points, float(thresholds.min()))
 
         kept = (scores > 0) & (scores >= thresholds[labels]) & ~_carries_sensor(boxes)

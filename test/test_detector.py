@@ -210,6 +210,17 @@ def test_without_ground_the_last_mounting_serves(street):
     assert partners(found, transform_boxes(scan.boxes, motion), scan.labels).tolist() == [0]
 
 
+@pytest.mark.parametrize("height", [1.73, 0], ids=["sensor", "base_link"])
+def test_a_cloud_that_never_had_ground_still_gives_its_objects(street, height):
+    detector, motion = Detector(device="cpu"), mounting(height)
+    detector(np.empty((0, 3)))
+    found = detector(transform_points(street.points[~street.road], motion))
+    clear = plain_view(street, within=20)
+    assert not found.mounting.measured and found.mounting.height == height
+    boxes = transform_boxes(street.boxes[clear], motion)
+    assert (partners(found, boxes, street.labels[clear]) >= 0).mean() > 0.9
+
+
 def test_real_rooms_and_a_real_roof_hold_no_car(data):
     for path in sorted(data.glob("sensors/*.pcd")):
         assert "car" not in Detector(device="cpu")(read_scan(path)).labels, path.name

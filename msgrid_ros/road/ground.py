@@ -10,7 +10,7 @@ from msgrid_ros import jit
 from msgrid_ros.detections import Mounting
 from msgrid_ros.road import polar
 from msgrid_ros.road.grid import blend, locate
-from msgrid_ros.road.levelling import find_ground
+from msgrid_ros.road.levelling import find_ground, stands_on_origin
 from msgrid_ros.road.sample import draw_sample
 from msgrid_ros.road.surface import FINE, Surface
 
@@ -61,7 +61,10 @@ def survey(
     parts = min(jit.threads(), _MAX_PARTS)
     cuts = np.array([len(points) * part // parts for part in range(parts + 1)])
 
-    plane = find_ground(draw_sample(points, box, cuts), vertical)
+    sample = draw_sample(points, box, cuts)
+    plane = find_ground(sample, vertical)
+    if plane is None and previous is None and stands_on_origin(sample, vertical):
+        previous = Mounting(height=0.0)
     mounting = _mounting(plane, previous or Mounting(), vertical)
     levelling = mounting.levelling
     xyz, bins, lowest, standing = polar.level_and_bin(points, levelling, box, cuts)

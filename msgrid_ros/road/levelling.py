@@ -76,6 +76,14 @@ def find_ground(sample: np.ndarray, up: np.ndarray | None) -> np.ndarray | None:
     return best
 
 
+def stands_on_origin(sample: np.ndarray, up: np.ndarray | None) -> bool:
+    """Whether things begin at the origin's level, as in base_link once the ground is removed."""
+    if sample.shape[1] < MIN_POINTS:
+        return False
+    heights = (Z_AXIS if up is None else up) @ sample[:3]
+    return bool(abs(np.quantile(heights, 0.05)) < 2 * ON_GROUND_M)
+
+
 def _judge(sample: np.ndarray, plane: np.ndarray, axis: np.ndarray) -> Candidate:
     """Turn a plane to face the sensor or, failing that, the objects on it, and score it."""
     seen = planes.examine(sample, plane)
