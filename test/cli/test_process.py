@@ -15,7 +15,6 @@ from recordings import cloud, scatter, write_bag, write_files
 
 PATHS = [str(Path(msgrid_ros.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(PATHS)}
-IGNORED_IN_CI = (signal.SIGINT, signal.SIGHUP)
 
 
 def run_then_print(expression, *arguments):
@@ -56,7 +55,6 @@ def test_an_interrupted_run_leaves_nothing_under_the_final_name(tmp_path, comman
         cwd=tmp_path,
         env=ENVIRONMENT,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: [signal.signal(n, signal.SIG_DFL) for n in IGNORED_IN_CI],
     ) as process:
         while process.poll() is None:
             try:

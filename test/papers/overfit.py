@@ -34,7 +34,7 @@ CHEAPER = {
     "default": ("run.steps=300", "data={shift_m: 0.05, scale: 0.02}"),
     "pgrcnn": ANCHORS,
     "msgrid-4-6": ANCHORS,
-    "msgrid-6-8": (*ANCHORS, "run.steps=160", "loss.proposals.per_scene=8"),
+    "msgrid-6-8": (*ANCHORS, "loss.proposals.per_scene=8"),
     "o2sat": (
         *(FEW_POINTS, FIELD, *GENTLY, "model.surface.points=48", "model.reweighting.dropout=0"),
         *("optimiser.rate=0.004", "run={batch: 4, steps: 700}", "loss.proposals.per_scene=4"),

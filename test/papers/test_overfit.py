@@ -38,7 +38,7 @@ def test_its_weights_run_in_the_node(learned):
 
 def test_the_grid_papers_model_learns_one_car(data, tmp_path):
     field = "model.first.field={low_m: [5, -7, -1.27], high_m: [11.4, -0.6, 2.73]}"
-    quickly = field, "run={batch: 1, steps: 70}", "loss.proposals.per_scene=6"
+    quickly = field, "run={batch: 1, steps: 200}", "loss.proposals.per_scene=6"
     weights, ((frame, scan),) = learn(data, "msgrid-4-6", tmp_path, *quickly, names=["000245"])
     found = Detector(weights, "cpu", min_score=0.5)(scan)
     assert best_overlaps(frame, found.boxes, found.labels, 8.5).max() > 0.7
