@@ -11,6 +11,8 @@ pitch, yaw in radians, with R = Rz(yaw) · Ry(pitch) · Rx(roll) as in ROS. Its 
     2 ---- 3
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -26,13 +28,19 @@ EDGES = np.array(
 def rotations(boxes: np.ndarray) -> np.ndarray:
     """(M, 3, 3) matrices whose columns are each box's axes."""
     angles = boxes[:, 6:9].T.astype(float)
-    (cr, cp, cy), (sr, sp, sy) = np.cos(angles), np.sin(angles)
-    rows = (
-        (cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr),
-        (sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr),
+    rows = rotation_rows(np.cos(angles), np.sin(angles))
+    return np.ascontiguousarray(np.array(rows).transpose(2, 0, 1))
+
+
+def rotation_rows(cosines: Any, sines: Any) -> tuple[tuple[Any, Any, Any], ...]:
+    """The entries of R, from the cosines and sines of roll, pitch and yaw: arrays or tensors."""
+    (cr, cp, cy), (sr, sp, sy) = cosines, sines
+    cy_sp, sy_sp = cy * sp, sy * sp
+    return (
+        (cy * cp, cy_sp * sr - sy * cr, cy_sp * cr + sy * sr),
+        (sy * cp, sy_sp * sr + cy * cr, sy_sp * cr - cy * sr),
         (-sp, cp * sr, cp * cr),
     )
-    return np.ascontiguousarray(np.array(rows).transpose(2, 0, 1))
 
 
 def quaternions(boxes: np.ndarray) -> np.ndarray:

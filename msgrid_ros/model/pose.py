@@ -4,17 +4,12 @@ import torch
 from torch import Tensor
 
 from msgrid_ros import ops
+from msgrid_ros.boxes import rotation_rows
 
 
 def axes(boxes: Tensor) -> Tensor:
     """(..., 3, 3) matrices whose columns are each box's axes."""
-    (cr, cp, cy), (sr, sp, sy) = boxes[..., 6:].cos().unbind(-1), boxes[..., 6:].sin().unbind(-1)
-    cy_sp, sy_sp = cy * sp, sy * sp
-    rows = (
-        (cy * cp, cy_sp * sr - sy * cr, cy_sp * cr + sy * sr),
-        (sy * cp, sy_sp * sr + cy * cr, sy_sp * cr - cy * sr),
-        (-sp, cp * sr, cp * cr),
-    )
+    rows = rotation_rows(boxes[..., 6:].cos().unbind(-1), boxes[..., 6:].sin().unbind(-1))
     return torch.stack([entry for row in rows for entry in row], dim=-1).unflatten(-1, (3, 3))
 
 
