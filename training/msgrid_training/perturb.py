@@ -94,14 +94,15 @@ def unbend(boxes: np.ndarray, hinge: Hinge) -> np.ndarray:
     return np.where(far[:, None], transform_boxes(boxes, np.linalg.inv(hinge.transform)), boxes)
 
 
-def beam_numbers(points: np.ndarray) -> np.ndarray:
+def beam_numbers(points: np.ndarray, step_back: float = np.pi) -> np.ndarray:
     """(N,) beams, from 0 at the top, of a KITTI scan that is still in file order and unmoved.
 
     Each beam sweeps counter-clockwise from straight ahead, so a new one begins where the azimuth
-    wraps. That holds for scans cut to the camera's view too.
+    falls by over `step_back`. A half turn suits scans, those cut to the camera's view too; the
+    points of one object need far less.
     """
     azimuths = np.arctan2(points[:, 1], points[:, 0]) % (2 * np.pi)
-    return np.cumsum(np.diff(azimuths, prepend=azimuths[:1]) < -np.pi)
+    return np.cumsum(np.diff(azimuths, prepend=azimuths[:1]) < -step_back)
 
 
 def keep_beams(points: np.ndarray, step: int, offset: int = 0) -> np.ndarray:

@@ -18,14 +18,14 @@ from msgrid_training.data.scenes import (
     Scan,
     Scene,
     mostly_hidden,
-    object_beams,
     read_points,
     read_scene,
 )
 from msgrid_training.data.settings import DataSettings
-from msgrid_training.perturb import Hinge, bend, mounting
+from msgrid_training.perturb import Hinge, beam_numbers, bend, mounting
 
 _HINGE_RANGE_M = (6.0, 35.0)
+_OBJECT_STEP_BACK_RAD = 1e-3
 _LOSS, _NOISE_M = 0.3, 0.02
 """Of the roughest sensor."""
 
@@ -130,7 +130,10 @@ def _read(
         else:
             points, clutter = read_points(frame), []
             numbered = cut_objects(points, np.arange(len(points)), frame.boxes)
-            objects = [cut._replace(beams=object_beams(points[cut.beams])) for cut in numbered]
+            objects = [
+                cut._replace(beams=beam_numbers(points[cut.beams], _OBJECT_STEP_BACK_RAD))
+                for cut in numbered
+            ]
         for cut, name, hidden in zip(objects, frame.labels, mostly_hidden(frame), strict=True):
             label = numbers.get(name, BACKGROUND)
             cutouts.append(cut._replace(label=label, hidden=hidden, frame=number))

@@ -85,12 +85,6 @@ def read_points(frame: Frame) -> np.ndarray:
     return points[np.isfinite(points).all(axis=1)]
 
 
-def object_beams(points: np.ndarray) -> np.ndarray:
-    """The beams of one object's points in KITTI's order: each begins with a step back."""
-    azimuths = np.arctan2(points[:, 1], points[:, 0]) % (2 * np.pi)
-    return np.cumsum(np.diff(azimuths, prepend=azimuths[:1]) < -1e-3)
-
-
 def elevation_beams(points: np.ndarray) -> np.ndarray:
     """Stand-ins for beams where the point order says nothing: bands of 0.4° of elevation."""
     elevations = np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1]))
