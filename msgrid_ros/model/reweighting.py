@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.parametrize import register_parametrization
 
+from msgrid_ros import ops
 from msgrid_ros.model.layers import Linear, mlp
 from msgrid_ros.typed import Size, UnderOne, between, require
 
@@ -38,6 +39,8 @@ class _Slowed(nn.Module):
 class Reweighting(nn.Module):
     """One learned query sums a proposal's points, under weights that every channel has a say in."""
 
+    own_channels: Tensor
+
     def __init__(self, settings: ReweightingSettings, width: int) -> None:
         super().__init__()
         require(width % settings.heads == 0, "reweighting.heads", f"a factor of the width, {width}")
@@ -54,6 +57,8 @@ class Reweighting(nn.Module):
         self.to_query, self.to_key, self.to_value = (Linear(width, width) for _ in range(3))
         head_width = width // settings.heads
         self.channel_weights = nn.Parameter(torch.full((head_width,), 1 / head_width))
+        own = torch.eye(self.heads).repeat_interleave(head_width, dim=1)
+        self.register_buffer("own_channels", own, persistent=False)
         self.bias = nn.Parameter(torch.zeros(()))
         self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.feed_forward = mlp(width, settings.hidden, width)
@@ -68,10 +73,14 @@ class Reweighting(nn.Module):
         return self.second_norm(x + self.feed_forward(x))
 
     def decode(self, x: Tensor) -> Tensor:
-        query = self.to_query(self.query).view(self.heads, 1, -1)
-        keys = self.to_key(x).mT.contiguous().unflatten(1, (self.heads, -1))  # (R, heads, C, G)
-        affinity = query @ keys / query.shape[2] ** 0.5
-        weights = self.channel_weights @ (affinity * keys).softmax(dim=3)  # (R, heads, G)
+        # Matrices that sum each head's channels, under the query and under the channel weights.
+        query, per_head = self.to_query(self.query), self.width // self.heads
+        by_query = self.own_channels * query / per_head**0.5
+        by_channel = self.own_channels * self.channel_weights.repeat(self.heads)
+        keys = self.to_key(x)
+        affinity = ops.linear(keys, (self.own_channels.T @ by_query).to(keys.dtype))
+        shares = (affinity * keys).softmax(dim=1).to(keys.dtype)
+        weights = ops.linear(shares, by_channel.to(keys.dtype)).mT  # (R, heads, G)
         # The value projection is linear, so it can follow the sum over points.
         matrices = self.to_value.weight.unflatten(0, (self.heads, -1))
         values = torch.einsum("rhw,hcw->rhc", weights @ x, matrices)

@@ -12,7 +12,7 @@ from msgrid_ros.model.layers import Linear, mlp, silenced
 from msgrid_ros.model.sparse import WHOLE_COLUMN, BirdsEye, SparseLayer, Voxels
 from msgrid_ros.model.voxels import RoadGrid
 from msgrid_ros.ops.keys import snap
-from msgrid_ros.typed import Probability, Several, Width
+from msgrid_ros.typed import Probability, Several, Width, added
 
 _BLOCK = (4, 4, 4)
 """Voxels that the scout sees as one."""
@@ -25,22 +25,21 @@ class ScoutSettings:
     widths: Several[Width] = (32, 32, 48)
     """Of its bird's-eye levels, each twice as coarse as the one before."""
     keep_above: Probability = 0.1
-    """The voxels of a cell whose foreground score is no higher are dropped."""
+    """The voxels of a block whose foreground score is no higher are dropped."""
+    by_block: bool = added(False, before=False)
+    """Whether each block has a score of its own, so that a crown above a car can be dropped.
+    Otherwise all blocks above one cell of the map share theirs."""
 
 
 class Overview(NamedTuple):
-    """The scout's map."""
+    """What the scout saw."""
 
-    cells: Voxels
+    blocks: Voxels
     logits: Tensor
-    """(C, 1): that a cell holds part of an object."""
+    """(B, 1): that a block holds part of an object."""
+    cells: Voxels
     context: Tensor
     """(C, outputs): what the later levels are told of a cell's surroundings."""
-
-    def rows(self, voxels: Voxels) -> Tensor:
-        """(M,) the cell in which each voxel lies."""
-        rows = torch.searchsorted(self.cells.keys, snap(voxels.keys, self.cells.spacing))
-        return rows.clamp(max=len(self.cells.keys) - 1)
 
 
 class Scout(nn.Module):
@@ -54,6 +53,9 @@ class Scout(nn.Module):
         self.fold = SparseLayer(math.prod(self.column), RoadGrid.FEATURES + 1, width)
         self.map = BirdsEye(settings.widths)
         self.foreground = mlp(width, width, 1)  # its first scores are near 0.5
+        self.by_block = None
+        if settings.by_block:
+            self.by_block = silenced(Linear(width, math.prod(self.column)))
         self.context = silenced(Linear(width, outputs))
 
     def forward(self, voxels: Voxels) -> tuple[Voxels, Overview]:
@@ -62,7 +64,15 @@ class Scout(nn.Module):
         blocks = Voxels(keys, means, _BLOCK)
         x = torch.cat([self.describe(blocks), counts.log1p()[:, None] - 1], dim=1)
         cells = blocks.parents((_BLOCKS_ACROSS, _BLOCKS_ACROSS, WHOLE_COLUMN))
-        x = self.map(self.fold(x, blocks.seen_from(cells, self.column)), cells)
-        overview = Overview(cells, self.foreground(x).float(), self.context(x))
-        keep = (overview.logits[:, 0] > self.keep_logit).index_select(0, overview.rows(voxels))
+        members = blocks.seen_from(cells, self.column)
+        x = self.map(self.fold(x, members), cells)
+        logits = self.foreground(x).float()
+        logits = logits + self.by_block(x) if self.by_block else logits
+        # Each cell hands its logits to its members. Row 0 takes those of the members it lacks.
+        rows = members.table.T.long() + 1
+        logits = logits.new_zeros(len(keys) + 1).scatter(
+            0, rows.flatten(), logits.expand_as(rows).flatten()
+        )[1:]
+        keep = (logits > self.keep_logit).index_select(0, blocks.rows_of(voxels))
+        overview = Overview(blocks, logits[:, None], cells, self.context(x))
         return voxels.parents((1, 1, 1), keep), overview

@@ -45,6 +45,11 @@ class Voxels:
         steps = window(size, first, self.spacing, self.keys.device)
         return ops.Neighbours(ops.lookup(self.keys, outputs.keys, steps), len(self.keys))
 
+    def rows_of(self, finer: "Voxels") -> Tensor:
+        """(M,) the cell of this level in which each cell of a finer one lies."""
+        rows = torch.searchsorted(self.keys, snap(finer.keys, self.spacing))
+        return rows.clamp(max=len(self.keys) - 1)
+
     def parents(self, block: Triple, keep: Tensor | None = None) -> "Voxels":
         """The coarser level whose cells are blocks of these; of the `keep` ones, if given."""
         x, y, z = (n * gap for n, gap in zip(block, self.spacing, strict=True))

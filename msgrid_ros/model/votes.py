@@ -46,7 +46,7 @@ class Votes(NamedTuple):
     headings: Tensor
     """(M, 4) `pose.heading_code`."""
     scouted: Level | None
-    """The scout's cells, likewise with their foreground logits."""
+    """The scout's blocks, likewise with their foreground logits."""
 
 
 class VoteStage(nn.Module):
@@ -77,7 +77,7 @@ class VoteStage(nn.Module):
         voxels, overview, scouted = self.grid(cloud), None, None
         if self.scout:
             voxels, overview = self.scout(voxels)
-            scouted = _level(overview.cells, overview.logits)
+            scouted = _level(overview.blocks, overview.logits)
         around = voxels.neighbours(_CUBE)
         x = self.stem(self.grid.features(voxels), around)
         x = self.fine(x, around, x)
@@ -88,7 +88,7 @@ class VoteStage(nn.Module):
             levels.append(_level(voxels, x))
 
         if overview:
-            x = x + overview.context.index_select(0, overview.rows(voxels))
+            x = x + overview.context.index_select(0, overview.cells.rows_of(voxels))
         foreground = self.foreground(x).float()
         cells = voxels.parents((1, 1, WHOLE_COLUMN), keep=foreground[:, 0] > self.keep_logit)
         x = self.map(self.fold(x, voxels.seen_from(cells, self.column)), cells)

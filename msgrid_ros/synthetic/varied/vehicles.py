@@ -65,7 +65,7 @@ def bus(rng: Generator) -> list[Solid]:
         ((6.0, 1.0, 2.5), (9.0, 1.2, 3.0)),
         ((9.5, 1.22, 2.85), (13.5, 1.4, 3.6)),
         ((14.0, 1.12, 3.0), (20.0, 1.33, 3.5)),
-    ][rng.choice(3, p=[0.17, 0.65, 0.18])]
+    ][rng.choice(3, p=[0.15, 0.55, 0.3])]
     length, half, top = rng.uniform(low, high)
     paint, glass = _paint(rng), _glass(rng)
     skirt, sill, eaves = rng.uniform((0.2, 0.36 * top, top - 0.65), (0.42, 0.52 * top, top - 0.25))

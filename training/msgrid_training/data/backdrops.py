@@ -21,6 +21,7 @@ _LIKELY_LARGE = 0.6
 """A large one needs more: most of the others are walls, which is what there is to learn."""
 _CUT_MARGIN_M = 0.35
 _CARRIER_M = 2.8
+_MOST_MISSED_M = 0.5
 _FADE_RAD = np.radians(30)
 
 
@@ -59,6 +60,12 @@ class Backdrop(NamedTuple):
         turns = (np.arctan2(xy[:, 1], xy[:, 0]) - self.ahead + np.pi) % (2 * np.pi) - np.pi
         trust = 1 - ((np.abs(turns) - self.half_view) / _FADE_RAD).clip(0, 1)
         return self.surface.at(xy)[0] * trust - self.sensor_height
+
+    def stand(self, boxes: np.ndarray, rng: np.random.Generator) -> None:
+        """Set boxes on the road. Real objects miss the estimated road too, and a few by much."""
+        spread = 0.025 + 0.0017 * np.hypot(boxes[:, 0], boxes[:, 1])
+        errors = (rng.standard_t(3, len(boxes)) * spread).clip(-_MOST_MISSED_M, _MOST_MISSED_M)
+        boxes[:, 2] = self.road_z(boxes[:, :2]) + boxes[:, 5] / 2 + errors
 
 
 def read_backdrop(

@@ -100,8 +100,9 @@ class Scenes:
     def __getitem__(self, index: int) -> Scene:
         rng = np.random.default_rng([self.seed, index])
         backdrop = self.real[rng.choice(len(self.real), p=self.chances)]
-        if self.stage:
-            scene, backdrop = self._staged(self.stage, backdrop, rng)
+        stage = self.stage if self.stage and rng.random() < self.stage.settings.share else None
+        if stage:
+            scene, backdrop = self._staged(stage, backdrop, rng)
         else:
             sweep = self.paste(backdrop, rng) if self.paste else backdrop.sweep
             step = self._beam_step(backdrop, rng)

@@ -13,6 +13,8 @@ from msgrid_training.data.backdrops import Backdrop, Sweep
 from msgrid_training.data.bank import BACKGROUND, Bank
 from msgrid_training.data.settings import PasteSettings
 
+LARGE_M = 5.5
+"""A longer vehicle is a large one."""
 _TRIES = 4
 """Places drawn for each object that is wanted."""
 _RANGE_M = (1.2, 75.0)
@@ -50,7 +52,9 @@ class Paster:
         if not self.pools:
             return backdrop.sweep
         objects = np.concatenate([rng.choice(pool, n * _TRIES) for pool, n in self.pools])
-        objects = rng.permutation(objects)
+        # Large vehicles choose first, or they would never find room.
+        large = (self.bank.boxes[objects, 3] > LARGE_M) & (self.bank.labels[objects] != BACKGROUND)
+        objects = objects[np.argsort(rng.random(len(objects)) - large)]
         groups, turns = self._draw_groups(rng)
         objects = np.concatenate([groups, objects])
         boxes, thinning = self._draw_places(backdrop, objects, turns, rng)
@@ -93,10 +97,7 @@ class Paster:
         boxes[:, 8] += np.radians(rng.uniform(-settings.turn_deg, settings.turn_deg, n)) * alone
         boxes[:, 6:8] = 0
         boxes[:, 0], boxes[:, 1] = ranges * np.cos(bearings), ranges * np.sin(bearings)
-        # Real objects miss the estimated road too, and by more at a distance.
-        boxes[:, 2] = (
-            backdrop.road_z(boxes[:, :2]) + boxes[:, 5] / 2 + rng.normal(0, 0.03 + 0.002 * ranges)
-        )
+        backdrop.stand(boxes, rng)
         return boxes, np.where(farther, ranges / old_ranges, 1).clip(min=1)
 
     def _choose(

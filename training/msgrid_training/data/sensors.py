@@ -144,10 +144,14 @@ def add_rain(points: np.ndarray, share: float, rng: np.random.Generator) -> np.n
 
 
 def add_ghost(points: np.ndarray, shift_m: float, rng: np.random.Generator) -> np.ndarray:
-    """Half the points move, as when two sensors are merged that fired at different times."""
-    turn = rng.uniform(0, 2 * np.pi)
-    shift = np.array((np.cos(turn), np.sin(turn), 0), np.float32) * np.float32(shift_m)
-    return points + np.outer(rng.integers(2, size=len(points)).astype(np.float32), shift)
+    """Points move by up to this much, as when sensors are merged that fired at different times.
+
+    A few sensors give a few outlines. Those that scan to and fro give a smear, and fewer points.
+    """
+    shifts = rng.uniform(-0.5, 0.5, (rng.choice([2, 2, 4, 64]), 3)) * (shift_m, shift_m, 0.12)
+    if len(shifts) > 2:
+        points = points.compress(rng.random(len(points)) < rng.uniform(0.3, 1), axis=0)
+    return points + shifts.astype(np.float32)[rng.integers(len(shifts), size=len(points))]
 
 
 def downsample(points: np.ndarray, cell_m: float) -> np.ndarray:

@@ -35,6 +35,8 @@ class PasteSettings:
 class StageSettings:
     """Props are scanned afresh in each scene. Built ones exist for the class table's classes."""
 
+    share: Chance = added(1.0, before=1.0)
+    """Of the scenes that have props. The others show more of what the real sensor recorded."""
     objects: Annotated[tuple[Number, ...], Rule(bool, "one or more numbers")] = (7, 7, 2, 3, 2, 3)
     """The most props in a scene, for each class; the last number serves the rest."""
     walls: Number = 4
@@ -54,7 +56,7 @@ class StageSettings:
     noisy: Chance = 0.12
     """The chance of up to 12 cm of range noise."""
     ghost: Chance = 0.06
-    """The chance of double outlines, up to 0.7 m apart, as from badly merged sensors."""
+    """The chance of outlines that are doubled or smeared, as from badly merged sensors."""
     rain: Chance = 0.06
     """The chance that up to 3% of the rays return early."""
     downsampled: Chance = 0.1

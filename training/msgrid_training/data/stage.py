@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msgrid_ros.boxes import contains
+from msgrid_ros.boxes import contains, rotations
 from msgrid_ros.classes import object_class
 from msgrid_ros.synthetic.varied import LARGE_SCENERY, OBJECTS, SMALL_SCENERY, Maker
 from msgrid_training.data.backdrops import Backdrop
 from msgrid_training.data.bank import BACKGROUND, Bank
-from msgrid_training.data.paste import free_places
+from msgrid_training.data.paste import LARGE_M, free_places
 from msgrid_training.data.props import Prop, built_prop, clutter_props, real_props
 from msgrid_training.data.settings import StageSettings
 
@@ -28,6 +28,8 @@ _COMPANY, _COMPANY_M = 0.35, 1.3
 """The chance that a person or small piece of scenery stands beside another, and how far off."""
 _HUDDLED, _HUDDLE_M = 0.3, 0.75
 """Likewise that it stands just in front of something real, such as a wall or a parked car."""
+_HOSTED, _HOST_RANGE_M = 0.35, 35.0
+"""Likewise that a person stands by a vehicle or a large prop, if one is within this range."""
 _TURN_RAD = 0.15
 """The standard deviation of a prop's turn from a side that it was seen from."""
 _SHORT_M = 1.45
@@ -120,17 +122,43 @@ class Stage:
         if not props:
             return Placement([], np.empty((0, 9)), np.empty(0, int))
         boxes, roles = np.concatenate(drawn), np.array(numbers)
-        ranges = np.hypot(boxes[:, 0], boxes[:, 1])
-        boxes[:, 2] = backdrop.road_z(boxes[:, :2]) + boxes[:, 5] / 2
-        boxes[:, 2] += rng.normal(0, 0.03 + 0.002 * ranges)
         # Large props choose first, or they would never find room.
-        order = np.argsort(rng.random(len(boxes)) - (boxes[:, 3] > 5.5), kind="stable")
-        clear = ~contains(boxes[order] * (1, 1, 0, 1, 1, 1, 1, 1, 1), np.zeros((1, 3)), 0.5)[:, 0]
-        kept = order[free_places(backdrop, boxes[order], clear, backdrop.sweep.boxes)]
+        order = np.argsort(rng.random(len(boxes)) - (boxes[:, 3] > LARGE_M), kind="stable")
+        kept = order[_free(backdrop, boxes[order], backdrop.sweep.boxes)]
         wanted = np.array([role.wanted for role in self.roles])
         kept = kept[np.tril(roles[kept, None] == roles[kept]).sum(axis=1) <= wanted[roles[kept]]]
         labels = np.array([role.label for role in self.roles])[roles[kept]]
-        return Placement([props[row] for row in kept], boxes[kept], labels)
+        groups, boxes = np.array([role.group for role in self.roles])[roles[kept]], boxes[kept]
+        _gather(boxes, groups, backdrop, rng)
+        backdrop.stand(boxes, rng)
+        return Placement([props[row] for row in kept], boxes, labels)
+
+
+def _free(backdrop: Backdrop, boxes: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    on_sensor = contains(boxes, np.zeros((1, 3)), 0.5)[:, 0]
+    return free_places(backdrop, boxes, ~on_sensor, taken)
+
+
+def _gather(
+    boxes: np.ndarray, groups: np.ndarray, backdrop: Backdrop, rng: np.random.Generator
+) -> None:
+    """Move some people to within reach of a vehicle or a wall, on a side that the sensor sees."""
+    hosts = np.vstack([boxes[np.isin(groups, ("car", "large"))], backdrop.sweep.boxes])
+    hosts = hosts[np.hypot(hosts[:, 0], hosts[:, 1]) < _HOST_RANGE_M]
+    (rows,) = np.where((groups == "pedestrian") & (rng.random(len(boxes)) < _HOSTED))
+    if not len(hosts) or not len(rows):
+        return
+    hosts, moved, n = rng.choice(hosts, len(rows)), boxes[rows], len(rows)
+    axes = rotations(hosts)[:, :2, :2]
+    facing = -np.sign(np.einsum("ni,nij->nj", hosts[:, :2], axes))
+    out = hosts[:, 3:5] / 2 + moved[:, 3:5].max(axis=1, keepdims=True) / 2
+    out = facing * (out + rng.uniform(0.02, 0.5, (n, 1)))
+    along = hosts[:, 3:5] * rng.uniform(-0.5, 0.5, (n, 2))
+    local = np.where(np.eye(2, dtype=bool)[(rng.random(n) < 0.7).astype(int)], out, along)
+    moved[:, :2] = hosts[:, :2] + np.einsum("nij,nj->ni", axes, local)
+    moved[:, 8] += np.arctan2(moved[:, 1], moved[:, 0]) - np.arctan2(boxes[rows, 1], boxes[rows, 0])
+    free = _free(backdrop, moved, np.vstack([boxes, backdrop.sweep.boxes]))
+    boxes[rows[free]] = moved[free]
 
 
 def _draw_sizes(

@@ -24,7 +24,11 @@ _CONTEXT_MARGIN_M = 0.3
 _CONTEXT_WEIGHT = 2.0
 """What dropping a part of an object costs, beside keeping a piece of background."""
 _SCOUT_MARGIN_M, _SCOUT_WEIGHT = 0.5, 5.0
-"""The same for the scout, whose cells are coarser, and which knows less when it decides."""
+"""The same for the scout, which knows less when it decides."""
+_HEADROOM_M = 0.4
+"""Further room above an object. What goes on up there tells a pole from a person."""
+_CAR_AREA_M2 = 7.5
+"""A smaller object has fewer cells, and so each of them counts for more."""
 _DIRECTION_WEIGHT = 0.15
 
 
@@ -32,7 +36,7 @@ _DIRECTION_WEIGHT = 0.15
 def vote_losses(raw: Votes, candidates: Candidates, truth: Truth) -> Losses:
     outside, objects = nearest_footprint(raw.positions, candidates.scene, truth)
     (voters,) = torch.where(outside < _VOTER_MARGIN_M)
-    objects = (candidates.scene * truth.labels.shape[1] + objects)[voters]
+    objects = objects[voters]
     targets, labels = truth.boxes.flatten(0, 1)[objects], truth.labels.flatten()[objects]
     ones = torch.ones_like(objects, dtype=torch.float32)
     cells = ones.new_zeros(truth.labels.numel()).index_add_(0, objects, ones)
@@ -62,29 +66,31 @@ def vote_losses(raw: Votes, candidates: Candidates, truth: Truth) -> Losses:
 def pruning_loss(scored: Level, truth: Truth, margin_m: float, object_weight: float) -> Tensor:
     """For cells whose features are logits that they lie within the margin of an object."""
     scene = scored.keys >> SCENE_SHIFT
-    near = (nearest_footprint(scored.positions, scene, truth)[0] < margin_m).float()
+    outside, objects = nearest_footprint(scored.positions, scene, truth)
+    boxes = truth.boxes.flatten(0, 1)
+    tops = boxes[:, 2] + boxes[:, 5] / 2 + boxes[:, 3] / 2 * boxes[:, 7].abs() + _HEADROOM_M
+    near = (torch.maximum(outside, scored.positions[:, 2] - tops[objects]) < margin_m).float()
+    weights = object_weight * (_CAR_AREA_M2 / (boxes[:, 3] * boxes[:, 4])).sqrt().clamp(1, 3)
     background = truth.labelled.all(dim=1)[scene] * (1 - near)
     errors = binary_cross_entropy_with_logits(scored.features[:, 0], near, reduction="none")
-    return weighted_mean(errors, background + object_weight * near)
+    return weighted_mean(errors, background + weights[objects] * near)
 
 
 @torch.no_grad()
 def nearest_footprint(positions: Tensor, scene: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
     """For (N, 3) positions: how far outside the nearest footprint they lie, and whose it is.
 
-    The distance is negative inside.
+    The distance is negative inside. Objects are numbered through the batch, with its padding.
+    Positions come scene after scene.
     """
-    boxes = truth.boxes
-    reach = (boxes[..., 3:5] / 2).where(truth.labels[..., None] >= 0, -torch.inf)
-    table = (
-        boxes[..., 0],
-        boxes[..., 1],
-        boxes[..., 8].cos(),
-        boxes[..., 8].sin(),
-        *reach.unbind(2),
-    )
-    x, y, cos, sin, half_length, half_width = torch.stack(table)[:, scene]
-    x, y = positions[:, :1] - x, positions[:, 1:2] - y
-    along, across = (x * cos + y * sin).abs() - half_length, (y * cos - x * sin).abs() - half_width
-    distances, objects = torch.maximum(along, across).min(dim=1)
-    return distances, objects
+    boxes, (scenes, most) = truth.boxes, truth.labels.shape
+    cos, sin = boxes[..., 8].cos(), boxes[..., 8].sin()
+    axes = torch.stack([torch.cat([cos, -sin], dim=1), torch.cat([sin, cos], dim=1)], dim=1)
+    centres = (boxes[..., :2].repeat(1, 2, 1).mT * axes).sum(dim=1)
+    reach = (boxes[..., 3:5] / 2).where(truth.labels[..., None] >= 0, -torch.inf).mT.flatten(1)
+    nearest = []
+    for n, own in enumerate(positions[:, :2].split(scene.bincount(minlength=scenes).tolist())):
+        past = torch.addmm(-centres[n], own, axes[n]).abs_().sub_(reach[n])
+        nearest.append(torch.maximum(*past.split(most, dim=1)).min(dim=1))
+    distances, objects = map(torch.cat, zip(*nearest, strict=True))
+    return distances, scene * most + objects
