@@ -1,6 +1,7 @@
 """The CPU kernels: against the machine's matrix peak, and against spconv."""
 
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -81,13 +82,15 @@ def _indices(voxels: Voxels) -> Tensor:
 
 
 def _matrix_peaks() -> dict[str, float]:
-    """PyTorch's BLAS does not use every processor's widest vectors, so ours is tried as well."""
-    shapes = {"torch.mm": (2048, 2048, 2048), "our kernel": (24_576, 128, 64)}
-    peaks = {}
-    for (name, (m, k, n)), multiply in zip(shapes.items(), (torch.mm, cpu.linear), strict=True):
-        right = torch.randn(k, n) if multiply is torch.mm else torch.randn(n, k)
-        left = torch.randn(m, k)
-        peaks[name] = 2e-6 * m * k * n / min(milliseconds(multiply, left, right) for _ in range(20))
+    """PyTorch's BLAS does not use every processor's widest vectors, so NumPy's is tried as well."""
+    side = 2048
+    matrix = torch.randn(side, side)
+    products = {"torch.mm": (torch.mm, matrix), "numpy.matmul": (np.matmul, matrix.numpy())}
+    peaks = {
+        name: 2e-6 * side**3 / min(milliseconds(multiply, x, x) for _ in range(10))
+        for name, (multiply, x) in products.items()
+    }
+    time.sleep(0.5)  # until the idle threads of NumPy's BLAS have stopped spinning
     return peaks
 
 

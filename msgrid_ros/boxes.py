@@ -14,7 +14,6 @@ pitch, yaw in radians, with R = Rz(yaw) · Ry(pitch) · Rx(roll) as in ROS. Its 
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 CORNER_SIGNS = np.array(
     [(x, y, z) for z in (-1, 1) for x, y in ((1, -1), (1, 1), (-1, 1), (-1, -1))], np.float32
@@ -55,9 +54,10 @@ def angles(matrices: np.ndarray) -> np.ndarray:
 
 def quaternions(boxes: np.ndarray) -> np.ndarray:
     """(M, 4) orientations as x, y, z, w."""
-    if not len(boxes):
-        return np.empty((0, 4))
-    return Rotation.from_euler("xyz", boxes[:, 6:9]).as_quat()
+    halves = boxes[:, 6:9].T.astype(float) / 2  # SciPy's conversion takes ten times as long
+    (cr, cp, cy), (sr, sp, sy) = np.cos(halves), np.sin(halves)
+    a, b, c, d = sr * cp, cr * sp, sr * sp, cr * cp
+    return np.column_stack((a * cy - b * sy, b * cy + a * sy, d * sy - c * cy, d * cy + c * sy))
 
 
 def corners(boxes: np.ndarray) -> np.ndarray:

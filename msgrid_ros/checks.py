@@ -66,10 +66,11 @@ def ego_box(value: npt.ArrayLike | None) -> np.ndarray | None:
     return box
 
 
-def ego_box_frame(value: str) -> str:
-    if value not in ("", "base_link"):
-        raise MsgridError(f"ego_box_frame must be empty or 'base_link', not {value!r}")
-    return value
+def ego_box_frame(value: str, base_frame: str = "base_link") -> str:
+    """As `Detector` takes it, for a vehicle whose frame may have another name."""
+    if value not in ("", "base_link", base_frame):
+        raise MsgridError(f"ego_box_frame must be empty or {base_frame!r}, not {value!r}")
+    return value and "base_link"
 
 
 def to_base(value: npt.ArrayLike | None) -> np.ndarray | None:

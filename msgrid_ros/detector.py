@@ -1,6 +1,7 @@
 """Points in, detections out."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +11,28 @@ from msgrid_ros import checks
 from msgrid_ros.boxes import transform_boxes, transform_points
 from msgrid_ros.classes import UNKNOWN
 from msgrid_ros.detections import Detections
+from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.network import Network
 from msgrid_ros.model.settings import ModelSettings
 from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
 from msgrid_ros.objects import Objects
-from msgrid_ros.obstacles import DEFAULT_CLEARANCE_M, LOWEST_M, Surroundings
+from msgrid_ros.obstacles import LOWEST_M, Places, Surroundings
 from msgrid_ros.road.ground import Ground, survey_view
 from msgrid_ros.road.levelling import Leveller
 from msgrid_ros.road.view import View
 from msgrid_ros.runtime.choice import create_runner, require_numpy_bridge
+from msgrid_ros.runtime.first_start import compile_ahead
+from msgrid_ros.runtime.load import spare_cores_only
 
 DEFAULT_MIN_SCORE = 0.5
 """For weights that name no thresholds of their own."""
 SURE_SCORE = 0.85
 """Boxes with this score fit closely, as few do in an upturned cloud. They show which way is up."""
+FOOT_M, LOWEST_CARRIED_M = 0.3048, 0.8
+"""A cloud is suspected of being in feet if its sensor would then be at least this high."""
+SHORTEST_CAR_M = 3.0
+_RAINY_RAYS = 50
+"""One in so many ends early in the scan that warms up, since rain has kernels of its own."""
 FAR_ORIGIN_M = 100.0
 """Answers are float64 if the sensor is this far from the origin, as in a map or in UTM."""
 
@@ -40,7 +49,8 @@ class Detector:
         height: Metres from the ground up to the origin of the cloud's frame, if that is known.
         ego_box: The carrying vehicle, whose points are ignored: lowest x, y, z, highest x, y, z.
         ego_box_frame: The frame of `ego_box`: "" for the cloud's own, or "base_link".
-        clearance: Metres above the road up to which things are in the way; by default 2.
+        clearance: Metres above the road up to which things are in the way. By default it is 2,
+            or the height of a sensor that a higher vehicle carries.
     """
 
     def __init__(
@@ -56,10 +66,11 @@ class Detector:
         ego_box_frame: str = "",
         clearance: float | None = None,
     ) -> None:
-        clearance = DEFAULT_CLEARANCE_M if clearance is None else clearance
-        self.clearance = checks.clearance(clearance, LOWEST_M)
+        self.clearance = None if clearance is None else checks.clearance(clearance, LOWEST_M)
+        self._places, self._in_metres = Places(), False
         self._leveller = Leveller(up, height, ego_box, ego_box_frame)
         require_numpy_bridge()
+        compile_ahead()
         if not isinstance(weights, Network):
             weights = load(weights or DEFAULT_WEIGHTS).network
         self.settings = weights.settings
@@ -67,6 +78,7 @@ class Detector:
         self.min_score = min_score
         self._runner = create_runner(weights, device, engine)
 
+    @spare_cores_only()
     def __call__(
         self,
         points: npt.ArrayLike,
@@ -81,11 +93,11 @@ class Detector:
             sensors: The (S, 3) positions of the sensors in the cloud's frame, if they are known.
         """
         thresholds = self._thresholds
-        ground = observe(
-            self._leveller(points, to_base, sensors, self._count_objects), self.settings
-        )
-        around, least = Surroundings(ground, self.clearance), float(thresholds.min())
+        view = self._leveller(points, to_base, sensors, self._count_objects)
+        ground, least = observe(view, self.settings), min(float(thresholds.min()), SURE_SCORE)
+        around = Surroundings(ground, self.clearance, self._places)
         boxes, scores, labels, generated = self._runner(around.network_input(), least)
+        self._check_unit(view, boxes[scores >= SURE_SCORE])
 
         kept = (scores > 0) & (scores >= thresholds[labels])
         generated = generated[kept].reshape(-1, 4)
@@ -109,14 +121,33 @@ class Detector:
 
     def _count_objects(self, view: View) -> float:
         """How many objects the network is sure of, if the cloud is levelled as in this view."""
+        return len(self._sure_boxes(view))
+
+    def _sure_boxes(self, view: View) -> np.ndarray:
         around = Surroundings(observe(view, self.settings), self.clearance)
-        return float((self._runner(around.network_input(), SURE_SCORE)[1] >= SURE_SCORE).sum())
+        boxes, scores, *_ = self._runner(around.network_input(), SURE_SCORE)
+        return boxes[scores >= SURE_SCORE]
+
+    def _check_unit(self, view: View, sure: np.ndarray) -> None:
+        """Refuse a cloud in feet. It looks like one from a pole, with no vehicle in it."""
+        height = view.mounting.sensor_height * FOOT_M
+        if self._in_metres or height < LOWEST_CARRIED_M:
+            return
+        self._in_metres = _count_vehicles(sure) > 1
+        if not self._in_metres:
+            mounting = replace(view.mounting, sensor=(0.0, 0.0, 0.0), height=height)
+            shrunk = View(view.points * np.float32(FOOT_M), mounting, view.slope, np.zeros((1, 3)))
+            if _count_vehicles(self._sure_boxes(shrunk)) > 1:
+                raise MsgridError("the cloud is not in metres: its cars have their sizes in feet")
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first cloud is as fast as the rest."""
         from msgrid_ros.synthetic import street_scan
 
         points = street_scan().points
+        points[::_RAINY_RAYS, :3] *= np.random.default_rng(0).random((len(points), 1))[
+            ::_RAINY_RAYS
+        ]
         for kind in (np.float64, np.float32):
             view = Leveller()(points[:, :3].astype(kind))
         ground = observe(view, self.settings)
@@ -146,6 +177,11 @@ class Detector:
     def min_score(self, value: checks.MinScore) -> None:
         defaults = self.settings.min_scores or (DEFAULT_MIN_SCORE,) * len(self.classes)
         self._thresholds = checks.thresholds(value, dict(zip(self.classes, defaults, strict=True)))
+
+
+def _count_vehicles(boxes: np.ndarray) -> int:
+    """Anything smaller may be a tree or a mast that was shrunk."""
+    return int((boxes[:, 3] > SHORTEST_CAR_M).sum())
 
 
 def observe(view: View, settings: ModelSettings) -> Ground:

@@ -27,6 +27,7 @@ class Gatherer:
         """How many clouds were left out, because a later one fitted the others better."""
         self._waiting: dict[str, Frame] = {}
         self._latest: dict[str, int] = {}
+        self._arrivals: dict[str, int] = {}
         self._periods: dict[str, int] = {}
         self._start: int | None = None
 
@@ -40,6 +41,10 @@ class Gatherer:
             self._periods[topic] = min(step, self._periods.get(topic, step) * 5 // 4)
         self.dropped += topic in self._waiting
         self._waiting[topic], self._latest[topic] = frame, stamp
+        self._arrivals[topic] = frame.time
+        if self._is_ahead(topic):
+            self.dropped += bool(self._waiting.pop(topic))
+            return None
         live = [topic for topic in self.topics if not self._silent(topic)]
         if all(topic in self._waiting for topic in live) and not self._tighter_soon(live):
             return self.flush()
@@ -61,11 +66,32 @@ class Gatherer:
         self.dropped += count
         return count
 
+    def _is_ahead(self, topic: str) -> bool:
+        """Whether most sensors that still send clouds have a clock that is far behind its own."""
+        if topic not in self._latest:
+            return False
+        newest = max(self._arrivals.values())
+        offsets = {
+            other: stamp - self._arrivals[other]
+            for other, stamp in self._latest.items()
+            if other == topic or newest - self._arrivals[other] <= self._patience(other)
+        }
+        behind = [
+            min(offsets[topic] - offset, self._latest[topic] - self._latest[other])
+            > self._patience(other)
+            for other, offset in offsets.items()
+        ]
+        return 2 * sum(behind) > len(behind)
+
+    def _patience(self, topic: str) -> int:
+        return max(SILENCE_NS, self._periods.get(topic, 0) * 3 // 2)
+
     def _lag(self, topic: str) -> int:
-        return max(self._latest.values()) - self._latest.get(topic, self._start or 0)
+        now = max(stamp for other, stamp in self._latest.items() if not self._is_ahead(other))
+        return now - self._latest.get(topic, self._start or 0)
 
     def _silent(self, topic: str) -> bool:
-        return self._lag(topic) > max(SILENCE_NS, self._periods.get(topic, 0) * 3 // 2)
+        return self._is_ahead(topic) or self._lag(topic) > self._patience(topic)
 
     def _tighter_soon(self, live: list[str]) -> bool:
         """Whether the earliest sensors' next clouds will be clearly nearer in time to the rest."""
@@ -82,7 +108,9 @@ class Gatherer:
     def _absence(self, topic: str) -> str:
         cause = "it has sent no cloud"
         if topic in self._latest:
-            cause = f"its newest stamp is {self._lag(topic) / NS_PER_S:.1f} s behind the others"
+            lag = self._lag(topic) / NS_PER_S
+            side = "behind" if lag >= 0 else "ahead of"
+            cause = f"its newest stamp is {abs(lag):.1f} s {side} the others"
         return f"the answer lacks {topic}: {cause}"
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from msgrid_ros.boxes import rotations, transform_boxes
+from msgrid_ros.boxes import quaternions, rotations, transform_boxes
 
 angle = st.floats(-7, 7) | st.sampled_from([0, np.pi / 2, -np.pi / 2, np.pi])
 angles = st.tuples(angle, angle, angle)
@@ -15,6 +15,8 @@ def test_boxes_turn_as_in_scipy_even_when_they_end_up_vertical(own, turn):
     np.testing.assert_allclose(
         rotations(boxes)[0], Rotation.from_euler("xyz", own).as_matrix(), atol=1e-12
     )
+    turned = Rotation.from_quat(quaternions(boxes)).as_matrix()
+    np.testing.assert_allclose(turned, rotations(boxes), atol=1e-12)
     transform[:3, :3] = Rotation.from_euler("xyz", turn).as_matrix()
     moved = transform_boxes(boxes, transform)
     np.testing.assert_allclose(rotations(moved), transform[:3, :3] @ rotations(boxes), atol=1e-9)

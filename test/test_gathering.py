@@ -62,6 +62,22 @@ def test_a_sensor_that_never_starts_or_has_another_clock_is_named():
     assert len(behind) >= 29 and "/b: its newest stamp is 37.0 s behind" in behind[-1].absences[0]
 
 
+def test_a_sensor_whose_clock_is_ahead_displaces_no_other():
+    gatherer = Gatherer(TOPICS)
+    frames = (
+        Frame("", t * MS, (t + 37_000 * (topic == "/a")) * MS, "", None, topic=topic)
+        for t, topic in drive((0, 10, 20))
+    )
+    moments = list(filter(None, map(gatherer.add, frames)))[1:]
+    assert len(moments) >= 28 and "/a: its newest stamp is 37.0 s ahead" in moments[-1].absences[0]
+    assert all([frame.topic for frame in moment.frames] == ["/b", "/c"] for moment in moments)
+
+
+def test_the_last_sensor_goes_on_when_most_fall_silent():
+    moments = gather((t, topic) for t, topic in drive() if topic == "/c" or t < 2000)
+    assert len(moments) >= 27 and len(moments[-1].absences) == 2
+
+
 def test_a_bag_that_loops():
     moments = gather(drive() * 2)
     assert len(moments) == 60 and not any(map(spread_ms, moments))

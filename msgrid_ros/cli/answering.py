@@ -1,6 +1,7 @@
 """A recording's way through the pipeline, with progress and faults on standard error."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from msgrid_ros.errors import MsgridError, kind_of
 from msgrid_ros.gathering import Gathered, Gatherer
 from msgrid_ros.io.frames import Frame, Source, Transform
 from msgrid_ros.moments import Moment, Rig, after_their_transforms
+from msgrid_ros.objects import Objects
 
 if TYPE_CHECKING:
     from msgrid_ros.pipeline import Answer, Pipeline
@@ -27,8 +29,15 @@ class Answering:
     """Answers every cloud of a source, however long that takes."""
 
     def __init__(
-        self, pipeline: "Pipeline", rig: Rig, source: Source, writers: Sequence[Writer]
+        self,
+        pipeline: "Pipeline",
+        rig: Rig,
+        source: Source,
+        writers: Sequence[Writer],
+        paced: bool = True,
     ) -> None:
+        """Unless the source is `paced`, its times are made up, and velocities are withheld."""
+        self._paced = paced
         self._pipeline, self._rig, self._source, self._writers = pipeline, rig, source, writers
         self._said: set[str] = set()
         self.answered = self.failed = self.objects = 0
@@ -76,9 +85,11 @@ class Answering:
         self.objects += len(answer.detections)
         for warning in moment.errors + answer.warnings:
             self._warn(moment.frame.name, warning)
-        if not self._source.timed and np.isfinite(np.asarray(answer.tracks.velocities)).any():
-            rate = f"--rate {self._source.rate:g}"
-            self._warn(moment.frame.name, f"the scans have no times, so velocities rest on {rate}")
+        if not self._paced and np.isfinite(np.asarray(answer.tracks.velocities)).any():
+            self._warn(
+                moment.frame.name, "velocities are unknown: the scans have no times; give --rate"
+            )
+            answer = replace(answer, tracks=_without_velocities(answer.tracks))
         for writer in self._writers:
             writer.answer(moment, answer)
 
@@ -87,3 +98,9 @@ class Answering:
         if (kind := kind_of(text)) not in self._said:
             self._said.add(kind)
             say(f"warning: {where}: {text}")
+
+
+def _without_velocities(tracks: Objects) -> Objects:
+    neither = np.zeros(len(tracks), bool)
+    unknown = np.full((len(tracks), 3), np.nan)
+    return replace(tracks, velocities=unknown, moving=neither, stationary=neither)

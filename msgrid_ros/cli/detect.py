@@ -29,7 +29,10 @@ def detect(
     video: Annotated[Path | None, _output("Draw the tracks into NAME.mp4.")] = None,
     topic: options.Topic = None,
     split: options.Split = None,
-    rate: options.Rate = 10.0,
+    rate: Annotated[
+        float | None,
+        Option(help="Scans a second. Without it, files with no times get no velocities."),
+    ] = None,
     target_frame: options.TargetFrame = "",
     odom_frame: options.OdomFrame = "",
     base_frame: options.BaseFrame = "base_link",
@@ -49,13 +52,13 @@ def detect(
     from msgrid_ros.cli import writers
     from msgrid_ros.cli.answering import Answering, Writer
     from msgrid_ros.cli.terminal import check_apart, say, starting_up
-    from msgrid_ros.io.sources import open_source
+    from msgrid_ros.io.sources import USUAL_RATE_HZ, open_source
     from msgrid_ros.moments import Rig
 
     outputs = [path for path in (jsonl, bag, kitti, kitti_tracks, picture, video) if path]
     check_apart([*inputs, split, weights], outputs)
     scores = options.parse_min_score(min_score)
-    source = open_source(inputs, topic, split, rate)
+    source = open_source(inputs, topic, split, USUAL_RATE_HZ if rate is None else rate)
     with ExitStack() as stack:
         sinks = []
         if json:
@@ -77,7 +80,7 @@ def detect(
 
         with starting_up():
             # Last, so that a mistake is reported without waiting.
-            from msgrid_ros import Detector, Pipeline
+            from msgrid_ros import Detector, Pipeline, checks
 
             detector = Detector(
                 weights,
@@ -87,11 +90,13 @@ def detect(
                 up=up,
                 height=height,
                 ego_box=ego_box,
-                ego_box_frame="base_link" if ego_box_frame == base_frame else ego_box_frame,
+                ego_box_frame=checks.ego_box_frame(ego_box_frame, base_frame),
                 clearance=clearance,
             )
         rig = Rig(target_frame, "", odom_frame, base_frame, merging=len(source.topics) > 1)
-        done = Answering(Pipeline(detector), rig, source, sinks)
+        done = Answering(
+            Pipeline(detector), rig, source, sinks, paced=source.timed or rate is not None
+        )
         done.run()
     if source.count > 1:
         on_topics = f" on {', '.join(source.topics)}" if source.topics else ""

@@ -62,10 +62,9 @@ def label(
         TemporaryDirectory(dir=new.parent) as spool,
     ):
         with starting_up():
-            from msgrid_ros import Detector, Pipeline
+            from msgrid_ros import Detector, Pipeline, checks
             from msgrid_ros.prelabels import WEAK, Collector
 
-            frame = "base_link" if ego_box_frame == base_frame else ego_box_frame
             detector = Detector(
                 weights,
                 device,
@@ -74,7 +73,7 @@ def label(
                 up=up,
                 height=height,
                 ego_box=ego_box,
-                ego_box_frame=frame,
+                ego_box_frame=checks.ego_box_frame(ego_box_frame, base_frame),
             )
         collector = Collector(scans, detector.min_score, Path(spool))
         detector.min_score = {name: WEAK * least for name, least in detector.min_score.items()}

@@ -47,7 +47,7 @@ EgoBox = Annotated[
 Clearance = Annotated[
     float | None,
     Option(
-        help="The height in metres up to which things are obstacles, instead of 2.",
+        help="Metres up to which things are obstacles. Default: 2, or the sensor's height.",
         rich_help_panel=_DETECTOR,
     ),
 ]

@@ -52,9 +52,9 @@ def serialise_tracked(header: Any, tracks: Objects) -> bytes:
 
 def _fields(objects: Objects) -> dict[str, Any]:
     """What detected and tracked objects share. An obstacle is a polygon with a height."""
-    names, rows = np.unique(objects.labels, return_inverse=True)
-    labels = np.array([object_class(name).autoware_label for name in names])[rows]
     unknown, sizes = objects.labels == UNKNOWN, objects.boxes[:, 3:6]
+    labels = np.full(len(objects), object_class(UNKNOWN).autoware_label)
+    labels[~unknown] = [object_class(n).autoware_label for n in objects.labels[~unknown].tolist()]
     footprints = CORNER_SIGNS[:4] * (0.5, 0.5, 0) * sizes[:, None]
     return {
         "existence_probability": objects.scores,

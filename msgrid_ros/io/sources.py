@@ -18,13 +18,14 @@ from msgrid_ros.io.storage.names import BAG_SUFFIXES, METADATA, is_bag_file, sto
 
 _UNREAD_SUFFIXES = (".e57", ".xyz", ".pts", ".ptx", ".npz", ".pcap", ".lvx", ".lvx2", ".drc")
 """Point clouds of formats that have no reader here."""
+USUAL_RATE_HZ = 10.0
 
 
 def open_source(
     path: str | Path | Sequence[Path],
     topic: str | Sequence[str] | None = None,
     split: str | None = None,
-    rate: float = 10.0,
+    rate: float = USUAL_RATE_HZ,
 ) -> Source:
     """Open one input, or several scan files.
 

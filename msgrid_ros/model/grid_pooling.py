@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from msgrid_ros import ops
-from msgrid_ros.model import pose
 from msgrid_ros.model.layers import Linear, mlp
 from msgrid_ros.model.values import Level, Proposals
 from msgrid_ros.typed import Positive, Several, Size, Width, between, require
@@ -109,27 +108,19 @@ class _LevelPool(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.encode = mlp(inputs + 8, 32, outputs)
-        self.offset = nn.Linear(3, outputs, bias=False)
+        self.offset = Linear(3, outputs, bias=False)
 
     def forward(
         self, level: Level, rows: Tensor, boxes: Tensor, grid: Grid, radius: float
     ) -> Tensor:
         present = rows >= 0
         rows = rows[:, : max(ops.live_rows(present), 1)]
-        # Padding reads scattered rows: were they all one row, its gradient's additions would queue.
-        spread = torch.arange(rows.numel(), device=rows.device).view_as(rows) % len(level.keys)
-        rows = torch.where(rows >= 0, rows, spread).flatten()
-        shape = len(boxes), -1
-        local = pose.to_local(level.positions[rows].unflatten(0, shape), boxes, grid.axes)
-        local = local.clamp(-20, 20)
-        features = level.features.index_select(0, rows).unflatten(0, shape)
-        past_faces = (local.abs() - boxes[:, None, 3:6] / 2).clamp(-1, 1) * 4
-        turn = grid.axes[:, None, :2, 0].expand(-1, local.shape[1], -1)
-        geometry = torch.cat([local, past_faces, turn], dim=2).to(features.dtype)
-        # A ball that grows with its proposal is the usual ball in a proposal that has shrunk.
-        local, points = (part / grid.spread[:, None, None] for part in (local, grid.points))
-        values = self.encode(torch.cat([features, geometry], dim=2)) + self.offset(local / radius)
-        maxima, filled = ops.ball_max(
-            values, local, present.sum(dim=1), points, grid.radius_scales * radius
+        inputs, local = ops.describe_members(
+            level.features, level.positions, rows, boxes, grid.axes
         )
-        return (maxima - self.offset(points / radius)) * filled
+        # A ball that grows with its proposal is the usual ball in a proposal that has shrunk.
+        unit = grid.spread.view(-1, 1, 1) * radius
+        local, points = local / unit, grid.points / unit
+        values = self.encode(inputs) + self.offset(local)
+        maxima, filled = ops.ball_max(values, local, present.sum(dim=1), points, grid.radius_scales)
+        return (maxima - self.offset(points)) * filled

@@ -11,7 +11,7 @@ from msgrid_ros import ops
 from msgrid_ros.model.layers import Linear, mlp, silenced
 from msgrid_ros.model.sparse import WHOLE_COLUMN, BirdsEye, SparseLayer, Voxels
 from msgrid_ros.model.voxels import RoadGrid
-from msgrid_ros.ops.keys import snap
+from msgrid_ros.ops.keys import snap, unpack
 from msgrid_ros.typed import Probability, Several, Width, added
 
 _BLOCK = (4, 4, 4)
@@ -45,10 +45,15 @@ class Overview(NamedTuple):
 class Scout(nn.Module):
     """Untrained, it drops nothing and tells nothing, so it can join a trained network."""
 
+    strides: Tensor
+    """Between the numbers of a column's blocks, along each axis."""
+
     def __init__(self, settings: ScoutSettings, grid: RoadGrid, outputs: int) -> None:
         super().__init__()
         self.describe, width = grid.features, settings.widths[0]
         self.column = (_BLOCKS_ACROSS, _BLOCKS_ACROSS, math.ceil(grid.layers / _BLOCK[2]))
+        strides = torch.tensor((self.column[1] * self.column[2], self.column[2], 1))
+        self.register_buffer("strides", strides, persistent=False)
         self.keep_logit = math.log(settings.keep_above / (1 - settings.keep_above))
         self.fold = SparseLayer(math.prod(self.column), RoadGrid.FEATURES + 1, width)
         self.map = BirdsEye(settings.widths)
@@ -64,15 +69,13 @@ class Scout(nn.Module):
         blocks = Voxels(keys, means, _BLOCK)
         x = torch.cat([self.describe(blocks), counts.log1p()[:, None] - 1], dim=1)
         cells = blocks.parents((_BLOCKS_ACROSS, _BLOCKS_ACROSS, WHOLE_COLUMN))
-        members = blocks.seen_from(cells, self.column)
-        x = self.map(self.fold(x, members), cells)
-        logits = self.foreground(x).float()
-        logits = logits + self.by_block(x) if self.by_block else logits
-        # Each cell hands its logits to its members. Row 0 takes those of the members it lacks.
-        rows = members.table.T.long() + 1
-        logits = logits.new_zeros(len(keys) + 1).scatter(
-            0, rows.flatten(), logits.expand_as(rows).flatten()
-        )[1:]
+        x = self.map(self.fold(x, blocks.seen_from(cells, self.column)), cells)
+        rows = cells.rows_of(blocks)
+        logits = self.foreground(x)[:, 0].float().index_select(0, rows)
+        if self.by_block:
+            own = self.by_block(x)
+            places = (unpack(keys - cells.keys[rows])[1] * self.strides).sum(dim=1) // _BLOCK[0]
+            logits = logits + own.take(rows * own.shape[1] + places.clamp(max=own.shape[1] - 1))
         keep = (logits > self.keep_logit).index_select(0, blocks.rows_of(voxels))
         overview = Overview(blocks, logits[:, None], cells, self.context(x))
         return voxels.parents((1, 1, 1), keep), overview

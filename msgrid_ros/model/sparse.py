@@ -47,8 +47,7 @@ class Voxels:
 
     def rows_of(self, finer: "Voxels") -> Tensor:
         """(M,) the cell of this level in which each cell of a finer one lies."""
-        rows = torch.searchsorted(self.keys, snap(finer.keys, self.spacing))
-        return rows.clamp(max=len(self.keys) - 1)
+        return ops.search(self.keys, snap(finer.keys, self.spacing))
 
     def parents(self, block: Triple, keep: Tensor | None = None) -> "Voxels":
         """The coarser level whose cells are blocks of these; of the `keep` ones, if given."""

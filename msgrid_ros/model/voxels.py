@@ -8,11 +8,9 @@ from torch import Tensor, nn
 from msgrid_ros import ops
 from msgrid_ros.model.sparse import Voxels
 from msgrid_ros.model.values import Cloud
-from msgrid_ros.ops.keys import BITS, pack, unpack
+from msgrid_ros.ops.keys import BITS, centres, pack
 from msgrid_ros.typed import between, require
 
-_FAR_M = 80.0
-"""Training has few points beyond this range, so farther voxels are described as lying at it."""
 _GRID_MARGIN = 1.28
 """The grid reaches this many times the range, so that every cell number is positive."""
 
@@ -72,21 +70,12 @@ class RoadGrid(nn.Module):
 
     def features(self, voxels: Voxels) -> Tensor:
         """(M, FEATURES) inputs for cubes of one or more voxels, without intensity or density."""
-        flat, side = Means.of(voxels).flat, voxels.spacing[0]
-        offsets = ((flat - self.centres(voxels)) / self.size - (side - 1) / 2) / side
-        ranges = flat[:, :2].norm(dim=1, keepdim=True)
-        features = (
-            offsets.clamp(-1, 1) * 3,
-            flat[:, 2:] - 1,
-            ranges.clamp(max=_FAR_M) / (_FAR_M / 4) - 1,
-            flat[:, :2] / ranges.clamp(min=1),
-            torch.ones_like(ranges),
-        )
-        return torch.cat(features, dim=1)
+        grid = self.corner, self.size, voxels.spacing[0]
+        return ops.describe_voxels(voxels.keys, voxels.means, *grid)
 
     def centres(self, voxels: Voxels) -> Tensor:
         """(M, 3) flat coordinates of the middle of each cell's lowest finest voxel."""
-        return (unpack(voxels.keys)[1] + 0.5) * self.size + self.corner
+        return centres(voxels.keys, self.corner, self.size)
 
     def key_bounds(self, scene: Tensor, x: Tensor, reach: Tensor) -> Tensor:
         """(R, 2) keys between which lie all cells, of any level, within `reach` of each x."""

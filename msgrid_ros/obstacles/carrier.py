@@ -1,12 +1,15 @@
-"""The vehicle that carries the sensors, as far as one cloud proves it. In doubt, a point stays.
+"""The vehicle that carries the sensors, as far as its clouds prove it. In doubt, a point stays.
 
 A sensor looks down on its own roof and bonnet. They lie flat and high above the road, while a
-person or another vehicle turns an upright face to the sensor.
+person or another vehicle turns an upright face to the sensor. The top of a child's head shows no
+such face to the lowest beams. But it is small and gives many returns, and it was not always there.
 """
+
+from itertools import pairwise
 
 import numpy as np
 
-from msgrid_ros.obstacles.cells import CELL_M, SIZE, Cells, X, Y, Z, cells_around, inside
+from msgrid_ros.obstacles.cells import CELL_M, COUNT, SIZE, Cells, X, Y, Z, cells_around, inside
 from msgrid_ros.obstacles.things import flood
 from msgrid_ros.road import Ground
 from msgrid_ros.runtime import jit
@@ -29,13 +32,43 @@ ROAD_POINTS = 5
 """Fewer returns from under a vehicle are reflections."""
 SKIN_M = 0.12
 """Noise and trim, around the carrier's outline."""
+HEAD_M, HEAD_POINTS = 0.6, 40
+"""A piece that is no wider, and has so many points, is a thing. Beams only graze trim."""
+GLINT_POINTS = 6
+"""Such trim comes and goes. A new piece with more points has come from elsewhere."""
+LEARNING_CLOUDS, FORGETTING_CLOUDS = 3, 50
+"""The first clouds show where the carrier is. A place stops being its own if it stays empty."""
 _BEARINGS = np.linspace(0, 2 * np.pi, 16, endpoint=False, dtype=np.float32)
 _SIDES = np.column_stack((np.cos(_BEARINGS), np.sin(_BEARINGS)))
 """A roof's outline is a polygon whose sides face these ways."""
+_AROUND = np.add.outer((-SIZE, 0, SIZE), (-1, 0, 1)).ravel()
 
 
-def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground) -> np.ndarray:
+class Places:
+    """Where the carrier has been since its first clouds. Keep one for each detector."""
+
+    def __init__(self) -> None:
+        self._sensor = np.full(3, np.inf)
+        self._clouds, self._last_seen = 0, np.empty(0)
+
+    def next_cloud(self, sensor: np.ndarray) -> None:
+        """In a frame through which the sensor moves, the carrier turns, so nothing is kept."""
+        if not np.linalg.norm(sensor - self._sensor) < CELL_M:
+            self._sensor, self._clouds, self._last_seen = sensor, 0, np.full(COUNT, -np.inf)
+        self._clouds += 1
+
+    def are_its_own(self, cells: np.ndarray) -> np.ndarray:
+        """Whether the carrier has been in or next to each cell."""
+        if self._clouds <= LEARNING_CLOUDS:
+            self._last_seen[cells] = self._clouds
+        known = self._last_seen[cells[:, None] + _AROUND] >= self._clouds - FORGETTING_CLOUDS
+        self._last_seen[(cells[:, None] + _AROUND)[known]] = self._clouds
+        return known.any(axis=1)
+
+
+def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, places: Places) -> np.ndarray:
     """(n,) booleans: which of the cells' points are the carrier's own."""
+    places.next_cloud(np.array(ground.mounting.sensor))
     own, sensors = np.zeros(len(cells.points), bool), ground.sensors
     low, high = sensors.min(axis=0), sensors.max(axis=0)
     length, width = sorted((high - low)[:2], reverse=True)
@@ -45,7 +78,7 @@ def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground) -> np.ndarray:
         (x, y, _), (along, across, _) = (low + high) / 2, high - low
         own = inside(cells, np.array([(x, y, 0, along, across, 2 * LARGEST_M[2], 0, 0, 0)]), SKIN_M)
     for sensor in sensors[sensors[:, Z] > LOWEST_ROOF_M]:
-        own |= _below(cells, haze, sensor.astype(np.float32))
+        own |= _below(cells, haze, sensor.astype(np.float32), places)
     return own
 
 
@@ -57,7 +90,7 @@ def _road_between(ground: Ground, low: np.ndarray, high: np.ndarray) -> bool:
     return bool(np.count_nonzero(middle & ground.road) >= ROAD_POINTS)
 
 
-def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray) -> np.ndarray:
+def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, places: Places) -> np.ndarray:
     """(n,) booleans: the points on the roof and the bonnet around one sensor."""
     near, flat, high = _near_cells(cells.points, cells.starts, haze, sensor)
     own = np.zeros(len(cells.points), bool)
@@ -68,24 +101,30 @@ def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray) -> np.ndarray:
     tops = near[flat]
     beside = high[flat] & (_distances(cells.points[cells.starts[tops], :2], sensor) < ROOF_M)
     if beside.any():
-        rows = _rows(cells, tops[_whole_groups(tops, beside, wanted=True)])
+        rows = _rows(cells, tops[np.concatenate([g for g in _groups(tops) if beside[g].any()])])
         roof, rows = cells.points[rows[~haze[rows]]], _rows(cells, near)
         own[rows] = _on_roof(cells.points[rows], roof, sensor)
     # With its roof in view this is no gantry, so its bonnet may lie lower.
     doubtful = ~flat if own.any() else ~(flat & high)
-    own[_rows(cells, near[_whole_groups(near, doubtful, wanted=False)])] = True
-    return own & (cells.points[:, Z] < sensor[Z] + SKIN_M)
+    for group in _groups(near):
+        if not doubtful[group].any():
+            rows = _rows(cells, near[group])
+            head = len(rows) >= HEAD_POINTS and np.ptp(cells.points[rows, :2], 0).max() < HEAD_M
+            if not head and (places.are_its_own(near[group]).any() or len(rows) <= GLINT_POINTS):
+                own[rows] = True
+    (rows,) = own.nonzero()
+    own[rows] = cells.points[rows, Z] < sensor[Z] + SKIN_M
+    return own
 
 
 def _distances(xy: np.ndarray, sensor: np.ndarray) -> np.ndarray:
     return np.hypot(*(xy - sensor[:2]).T)
 
 
-def _whole_groups(cells: np.ndarray, marked: np.ndarray, wanted: bool) -> np.ndarray:
-    """Positions of the cells in the touching groups that have a marked cell, or that have none."""
+def _groups(cells: np.ndarray) -> list[np.ndarray]:
+    """The positions of the cells in each touching group."""
     order, starts = flood(cells, np.ones(len(cells), np.int32), 1)
-    has_one = np.logical_or.reduceat(marked[order], starts[:-1])
-    return order[np.repeat(has_one == wanted, np.diff(starts))]
+    return [order[first:end] for first, end in pairwise(starts.tolist())]
 
 
 def _rows(cells: Cells, chosen: np.ndarray) -> np.ndarray:

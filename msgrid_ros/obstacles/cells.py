@@ -35,32 +35,32 @@ class Cells(NamedTuple):
     """The cells that hold a point, in rising order."""
 
 
-def sort_into_cells(levelled: np.ndarray, highest: float) -> Cells:
-    """Those of `Ground.levelled` from `LOWEST_M` up to `highest` above the road."""
-    return Cells(*_sort(levelled, F(highest)))
+def sort_into_cells(levelled: np.ndarray, road: tuple[float, float], highest: float) -> Cells:
+    """Those of `Ground.levelled` up to `highest` above the road, but for the heights `road`."""
+    return Cells(*_sort(levelled, F(road[0]), F(road[1]), F(highest)))
 
 
-@jit.inline
+@jit.inner
 def cell_of(x: float, y: float) -> np.uint32:
     """A spare row lies before the grid and after it, so that every cell has eight neighbours."""
     return np.uint32(locate(x, y, SIZE)[0] + np.uint32(SIZE + 1))
 
 
-@jit.inline
+@jit.inner
 def cell_side(x: float, y: float) -> float:
     """How many metres wide the cells are at a position, across the beam."""
     return F(CELL_M) * (F(1) + np.sqrt(x * x + y * y) / F(KNEE_M))
 
 
 @jit.serial
-def _sort(levelled: np.ndarray, highest: float) -> tuple:
+def _sort(levelled: np.ndarray, under: float, over: float, highest: float) -> tuple:
     xs, ys, zs, heights = levelled[X], levelled[Y], levelled[Z], levelled[HEIGHT]
     cells, chosen, count = np.empty(len(xs), np.uint32), np.empty(len(xs) + 1, np.uint32), 0
     for i in range(len(xs)):
         cells[i] = cell_of(xs[i], ys[i])
     for i in range(len(xs)):
         chosen[np.uint32(count)] = i
-        count += (heights[i] >= F(LOWEST_M)) & (heights[i] <= highest)
+        count += (heights[i] >= over) & (heights[i] <= highest) | (heights[i] < under)
     starts = np.zeros(COUNT + 2, np.uint32)
     ends = starts[1:]
     for i in chosen[:count]:
@@ -89,7 +89,7 @@ def inside(cells: Cells, boxes: np.ndarray, margin: float) -> np.ndarray:
     return _inside(cells.points, cells.starts, boxes, axes, halves)
 
 
-@jit.inline
+@jit.inner
 def cells_around(x: float, y: float, reach: float) -> tuple[int, int, int]:
     """A square of cells that covers a disc: its first cell, its rows, and its columns."""
     steps = int(reach / F(CELL_M)) + 1

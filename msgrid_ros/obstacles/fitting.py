@@ -69,7 +69,7 @@ def _cut_up(columns: np.ndarray, starts: np.ndarray, sensors: np.ndarray) -> tup
     return order, pieces[: done + 1], yaws[:done]
 
 
-@jit.serial
+@jit.inner
 def _heading(columns: np.ndarray, own: np.ndarray, scratch: np.ndarray) -> float:
     """The yaw at which the points lie closest to their box's outline: along a wall, or an L."""
     if len(own) == 1:
@@ -106,7 +106,7 @@ _TURNS = F(np.outer((1, 1 / 8), np.arange(_ANGLES) - _ANGLES // 2) * np.pi / 2 /
 _COS, _SIN = np.cos(_TURNS), np.sin(_TURNS)
 
 
-@jit.serial
+@jit.inner
 def _cut(
     uv: np.ndarray, count: int, sensors: np.ndarray, cos: float, sin: float, work: np.ndarray
 ) -> tuple[int, float]:

@@ -1,14 +1,15 @@
 """Rain, snow, spray and dust: returns that are far apart for this sensor, and hide nothing.
 
 A surface stops neighbouring rays at neighbouring places, and casts a shadow. A point that shows
-either sign is solid. So is a thin pole, whose few points are one above another.
+either sign is solid. So is a pole or a fence, whose few points are one above another. Unless many
+clear drops around the sensor show that the air is wet, those are the only ones.
 """
 
 from typing import Any
 
 import numpy as np
 
-from msgrid_ros.obstacles.cells import SIZE, Cells, X, Y, Z, cell_of
+from msgrid_ros.obstacles.cells import HEIGHT, SIZE, Cells, X, Y, Z, cell_of
 from msgrid_ros.road.polar import quarter_turns
 from msgrid_ros.runtime import jit
 
@@ -16,9 +17,17 @@ F: Any = np.float32
 
 REACH_M = 30.0
 """Drops are too faint to return a pulse from farther away."""
+CLEAR_M = 12.0
+"""A drop is a clear one within this range, if no surface is in its cell or beside it."""
+WET_DROPS, WET_SHARE = 20, 5e-4
+"""The air is wet if there are so many, and they are this share of the cloud."""
+OPEN_AIR_M = (0.55, 2.0)
+"""They are counted at these heights: above the grass, and under the leaves."""
 CROWD, FEW_DROPS = 40, 4
 """A cell with so many points needs no test, if the cells around it hold fewer drops than this."""
 POLE_POINTS = 3
+PLUMB_M = 0.04
+"""Two points that are this close, seen from above, are one above the other."""
 SPACINGS = 2.0
 """A point on a surface has two others within this many times the cloud's median for that."""
 DEPTH_M = 0.1
@@ -27,6 +36,8 @@ DOWNSAMPLED_M = 0.12
 """A cloud whose points are all this far apart has lost what tells a surface from drops."""
 SOLID_SHARE = 0.4
 """Where fewer of the points around are solid, those few are chance meetings of drops."""
+NEAR_M, NEAR_POINTS = 5.0, 8
+"""Drops meet most often within this range, where even a thin thing has so many points."""
 SHADOW_M = 0.25
 """A point casts a shadow if all rays beside it end within this distance of one another."""
 _SAMPLE = 128
@@ -43,6 +54,11 @@ def find_haze(cells: Cells, levelled: np.ndarray, sensors: np.ndarray) -> np.nda
     if len(gaps) < _SAMPLE / 8 or np.sort(gaps)[len(gaps) // 4] > DOWNSAMPLED_M:
         return np.zeros(len(points), bool)
     angle, least = np.sort(gaps / ranges)[len(gaps) // 2], np.sort(gaps)[len(gaps) // 32]
+    clear = _clear_drops(points, starts, cells.filled, sensors, angle, least)
+    heights = points[clear.nonzero()[0], HEIGHT]
+    aloft = np.count_nonzero((heights > OPEN_AIR_M[0]) & (heights < OPEN_AIR_M[1]))
+    if aloft < max(WET_DROPS, WET_SHARE * levelled.shape[1]):
+        return clear
     solid = np.zeros(len(points), bool)
     for sensor in sensors:
         _mark_shadows(cells.indices, levelled, sensor, solid)
@@ -50,7 +66,7 @@ def find_haze(cells: Cells, levelled: np.ndarray, sensors: np.ndarray) -> np.nda
     return ~solid
 
 
-@jit.inline
+@jit.inner
 def _nearest(points: np.ndarray, n: int, sensors: np.ndarray) -> tuple[float, int]:
     """A point's range from the nearest sensor, and that sensor."""
     least, nearest = F(np.inf), 0
@@ -61,7 +77,7 @@ def _nearest(points: np.ndarray, n: int, sensors: np.ndarray) -> tuple[float, in
     return np.sqrt(least) + F(1e-6), nearest
 
 
-@jit.inline
+@jit.inner
 def _offset(points: np.ndarray, n: int, others: np.ndarray, m: int) -> tuple[float, float, float]:
     return points[n, X] - others[m, X], points[n, Y] - others[m, Y], points[n, Z] - others[m, Z]
 
@@ -92,7 +108,37 @@ def _sample_gaps(
     return gaps[:count], ranges[:count]
 
 
-@jit.inline
+@jit.serial
+def _clear_drops(
+    points: np.ndarray,
+    starts: np.ndarray,
+    filled: np.ndarray,
+    sensors: np.ndarray,
+    angle: float,
+    least: float,
+) -> np.ndarray:
+    drops = np.zeros(len(points), np.bool_)
+    for cell in filled:
+        c, first, end, fullest = (
+            np.int64(cell),
+            np.int64(starts[cell]),
+            np.int64(starts[cell + 1]),
+            0,
+        )
+        if end - first >= CROWD or _nearest(points, first, sensors)[0] > CLEAR_M:
+            continue
+        for k in range(9):
+            other = c + (k // 3 - 1) * SIZE + k % 3 - 1
+            fullest = max(fullest, starts[other + 1] - starts[other])
+        solid = fullest >= CROWD or _is_pole(points, first, end, sensors, angle, least)
+        for n in range(first, end):
+            solid = solid or _is_on_surface(points, starts, c, n, sensors, angle, least)
+        for n in range(first, end):
+            drops[n] = not solid
+    return drops
+
+
+@jit.inner
 def _direction(x: float, y: float, z: float) -> tuple[np.uint32, float]:
     """The number of a ray's direction, and its length."""
     length = np.sqrt(x * x + y * y + z * z) + F(1e-9)
@@ -137,31 +183,39 @@ def _judge(
             c, first, end = np.int64(cell), np.int64(starts[cell]), np.int64(starts[cell + 1])
             if (end - first >= CROWD) != crowded:
                 continue
-            trusted, count, radius = crowded and _sum_around(drops, c) < FEW_DROPS, 0, F(0)
+            trusted, count = crowded and _sum_around(drops, c) < FEW_DROPS, 0
             for n in range(first, end):
-                if trusted or solid[n]:
-                    solid[n], count = True, count + 1
-                    continue
-                r, s = _nearest(points, n, sensors)
-                radius = F(SPACINGS) * max(angle * r, least)
-                x, y, z = _offset(points, n, sensors, s)
-                solid[n] = _has_neighbours(points, starts, c, n, (x / r, y / r, z / r), radius)
+                if not (trusted or solid[n]):
+                    solid[n] = _is_on_surface(points, starts, c, n, sensors, angle, least)
+                solid[n] |= trusted
                 count += solid[n]
             counts[c], drops[c] = min(count, CROWD), 0 if crowded else end - first - count
-            pole[k] = count < POLE_POINTS <= end - first
-            for n in range(first, end if pole[k] else first):
-                x, y, _ = _offset(points, n, points, first)
-                pole[k] &= x * x + y * y < radius * radius
+            pole[k] = count < POLE_POINTS and _is_pole(points, first, end, sensors, angle, least)
     for k, cell in enumerate(filled):
         c, total = np.int64(cell), 0
         for row in (c - SIZE, c, c + SIZE):
             total += starts[row + 2] - starts[row - 1]
-        if pole[k] or _sum_around(counts, c) < min(SOLID_SHARE * total, CROWD):
+        few = NEAR_POINTS if _nearest(points, np.int64(starts[c]), sensors)[0] < NEAR_M else 0
+        pole[k] &= total >= few
+        if pole[k] or _sum_around(counts, c) < min(max(SOLID_SHARE * total, few), CROWD):
             for n in range(starts[c], starts[c + 1]):
                 solid[n] = pole[k]
 
 
-@jit.inline
+@jit.inner
+def _is_pole(
+    points: np.ndarray, first: int, end: int, sensors: np.ndarray, angle: float, least: float
+) -> bool:
+    """Whether a cell's few points are all at one place, seen from above."""
+    radius = F(SPACINGS) * max(angle * _nearest(points, first, sensors)[0], least)
+    thin = end - first >= POLE_POINTS
+    for n in range(first, end):
+        x, y, _ = _offset(points, n, points, first)
+        thin &= x * x + y * y < radius * radius
+    return thin
+
+
+@jit.inner
 def _sum_around(values: np.ndarray, c: int) -> int:
     total = 0
     for row in (c - SIZE, c, c + SIZE):
@@ -169,12 +223,21 @@ def _sum_around(values: np.ndarray, c: int) -> int:
     return total
 
 
-@jit.inline
-def _has_neighbours(
-    points: np.ndarray, starts: np.ndarray, c: int, n: int, ray: tuple, radius: float
+@jit.inner
+def _is_on_surface(
+    points: np.ndarray,
+    starts: np.ndarray,
+    c: int,
+    n: int,
+    sensors: np.ndarray,
+    angle: float,
+    least: float,
 ) -> bool:
-    """Whether two more points lie within `radius` of point n's ray, at nearly its range."""
-    depth, found = max(radius, F(DEPTH_M)), 0
+    """Whether two more points lie near point n's ray at nearly its range, or plumb with it."""
+    r, s = _nearest(points, n, sensors)
+    radius, (x, y, z) = F(SPACINGS) * max(angle * r, least), _offset(points, n, sensors, s)
+    ray, depth, found = (x / r, y / r, z / r), max(radius, F(DEPTH_M)), 0
+    plumb = F(PLUMB_M if r > NEAR_M else 0)
     for part in range(4):
         row = c + (part - 1 if part < 3 else -1) * SIZE
         first, end = int(starts[row - 1]), int(starts[row + 2])
@@ -188,7 +251,8 @@ def _has_neighbours(
             x, y, z = _offset(points, n, points, m)
             along = x * ray[X] + y * ray[Y] + z * ray[Z]
             across_squared = x * x + y * y + z * z - along * along
-            found += (across_squared < radius * radius) & (abs(along) < depth)
+            near = (across_squared < radius * radius) & (abs(along) < depth)
+            found += near | (x * x + y * y < plumb * plumb)
             if found > 2:
                 return True
     return False

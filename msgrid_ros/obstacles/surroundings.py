@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from msgrid_ros.obstacles.carrier import find_carrier
+from msgrid_ros.obstacles.carrier import LARGEST_M, Places, find_carrier
 from msgrid_ros.obstacles.ceiling import headroom
-from msgrid_ros.obstacles.cells import HEIGHT, inside, sort_into_cells
+from msgrid_ros.obstacles.cells import HEIGHT, LOWEST_M, inside, sort_into_cells
 from msgrid_ros.obstacles.fitting import fit_boxes
 from msgrid_ros.obstacles.haze import find_haze
 from msgrid_ros.obstacles.things import LAYER_M, LAYERS, join
 from msgrid_ros.road import Ground
 
-DEFAULT_CLEARANCE_M = 2.0
-"""The headroom of a car park. Higher vehicles set their own."""
+LEAST_CLEARANCE_M = 2.0
+"""The headroom of a car park."""
+HOUSING_M = 0.1
+"""From a sensor's middle to its top."""
 MARGIN_M = 0.2
 """A named box explains the points this close to it: mirrors, swinging arms, and its own error."""
 BLINDING_M = 10.0
@@ -21,15 +23,25 @@ MIN_POINTS = 3
 """Fewer returns than this are noise."""
 
 
+def usual_clearance(sensor_height: float) -> float:
+    """A vehicle is at least as high as its sensor. One that is higher still stands on a pole."""
+    carried = sensor_height <= LARGEST_M[2]
+    return max(LEAST_CLEARANCE_M, sensor_height + HOUSING_M if carried else 0)
+
+
 class Surroundings:
     """The points that stand on a `Ground`. Everything here is in its levelled frame."""
 
-    def __init__(self, ground: Ground, clearance: float) -> None:
-        self._ground, self._clearance = ground, clearance
-        self._cells = cells = sort_into_cells(ground.levelled, max(clearance, LAYERS * LAYER_M))
+    def __init__(
+        self, ground: Ground, clearance: float | None = None, places: Places | None = None
+    ) -> None:
+        sensor_height = float(ground.sensors[:, 2].max())
+        self._ground, self._clearance = ground, clearance or usual_clearance(sensor_height)
+        highest = max(self._clearance, LAYERS * LAYER_M)
+        self._cells = cells = sort_into_cells(ground.levelled, _road_heights(ground), highest)
         self._haze = find_haze(cells, ground.levelled, ground.sensors)
-        self._carrier = find_carrier(cells, self._haze, ground)
-        self._headroom = headroom(cells, ground.sensors[:, 2].max())
+        self._carrier = find_carrier(cells, self._haze, ground, places or Places())
+        self._headroom = headroom(cells, sensor_height)
 
     def network_input(self) -> np.ndarray:
         """`Ground.points` without the carrier, near drops and a ceiling."""
@@ -43,7 +55,8 @@ class Surroundings:
         wanted = wanted.take(ground.indices)
         if self._headroom < np.inf:
             wanted &= ground.points[:, HEIGHT] < self._headroom
-        return ground.points.compress(wanted, axis=0)
+        rows = ground.points.view((np.void, 4 * ground.points.shape[1]))[:, 0]  # faster to copy
+        return rows[wanted].view(np.float32).reshape(-1, ground.points.shape[1])
 
     def obstacles(self, named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(M, 9) boxes for all that the `named` boxes leave out, and `Detections.occupied`."""
@@ -58,3 +71,14 @@ class Surroundings:
         occupied = np.zeros(len(self._ground.road), bool)
         occupied[cells.indices] = held | explained
         return boxes[np.argsort(np.hypot(boxes[:, 0], boxes[:, 1]))], occupied
+
+
+def _road_heights(ground: Ground) -> tuple[float, float]:
+    """The heights at which a point is no obstacle.
+
+    Where no ground is seen, the road may fall away, so what lies under it is a thing too. And if
+    even its height is a guess, a filter has taken all the ground, and has left only things.
+    """
+    if ground.mounting.measured:
+        return -np.inf, LOWEST_M
+    return (0.0, 0.0) if ground.guessed else (-LOWEST_M, LOWEST_M)

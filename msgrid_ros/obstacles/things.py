@@ -53,7 +53,7 @@ def _columns(
             elif loose[n]:
                 x0, y0 = (x0, y0) if count else (x, y)
                 west, east, south, north = min(west, x), max(east, x), min(south, y), max(north, y)
-                floor, top = min(floor, z - height), max(top, z)
+                floor, top = min(floor, z - max(height, F(0))), max(top, z)
                 count, slant = count + 1, slant + (x - x0) * (y - y0)
         if count and layers:
             gap = F(GAP_CELLS) * cell_side(west, south)

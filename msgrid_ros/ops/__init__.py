@@ -8,10 +8,13 @@ from msgrid_ros.ops.streams import together
 
 bin_points = dispatched(plain.bin_points)
 merge = dispatched(plain.merge)
+describe_voxels = dispatched(plain.describe_voxels)
 lookup = dispatched(plain.lookup)
+search = dispatched(plain.search)
 linear = dispatched(plain.linear)
 attention = dispatched(plain.attention)
 members = dispatched(plain.members)
+describe_members = dispatched(plain.describe_members)
 footprint_overlap = dispatched(plain.footprint_overlap)
 suppress = dispatched(plain.suppress)
 farthest_points = dispatched(sampling.farthest_points)

@@ -27,6 +27,11 @@ def unpack(keys: Tensor) -> tuple[Tensor, Tensor]:
     return keys >> SCENE_SHIFT, cells
 
 
+def centres(keys: Tensor, corner: Tensor, size: Tensor) -> Tensor:
+    """(N, 3) middles of the keys' cells, in a grid whose `corner` and cell `size` are (3,)."""
+    return (unpack(keys)[1] + 0.5) * size + corner
+
+
 def snap(keys: Tensor, size: Triple) -> Tensor:
     """The key of the lowest cell in each key's block, whose sides are powers of two."""
     return keys & ~_step(size[0] - 1, size[1] - 1, size[2] - 1)

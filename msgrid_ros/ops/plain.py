@@ -9,7 +9,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from msgrid_ros.ops.keys import DEAD, pack
+from msgrid_ros.ops.keys import DEAD, centres, pack
+
+FAR_M = 80.0
+"""Training has few points beyond this range, so farther voxels are described as lying at it."""
+FARTHEST_M = 20.0
+"""From a box's centre to a member. Only padding is farther."""
 
 
 def bin_points(
@@ -43,6 +48,24 @@ def merge(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return unique, (sums / counts[:, None]).float(), counts.float()
 
 
+def describe_voxels(keys: Tensor, means: Tensor, corner: Tensor, size: Tensor, side: int) -> Tensor:
+    """(M, 8) inputs for cubes of `side` voxels, whose `means` are of `bin_points`' values.
+
+    They are the mean's place in the cube, its height, range and bearing, and a one.
+    """
+    flat = means[:, :3]
+    offsets = ((flat - centres(keys, corner, size)) / size - (side - 1) / 2) / side
+    ranges = flat[:, :2].norm(dim=1, keepdim=True)
+    features = (
+        offsets.clamp(-1, 1) * 3,
+        flat[:, 2:] - 1,
+        ranges.clamp(max=FAR_M) / (FAR_M / 4) - 1,
+        flat[:, :2] / ranges.clamp(min=1),
+        torch.ones_like(ranges),
+    )
+    return torch.cat(features, dim=1)
+
+
 def lookup(keys: Tensor, queries: Tensor, steps: Tensor) -> Tensor:
     """The (K, M) int32 neighbour table: where `queries[m] + steps[k]` stands in `keys`.
 
@@ -52,6 +75,11 @@ def lookup(keys: Tensor, queries: Tensor, steps: Tensor) -> Tensor:
     rows = torch.searchsorted(keys, wanted)
     found = torch.cat([keys, keys.new_full((1,), DEAD)])[rows] == wanted
     return torch.where(found & (queries != DEAD), rows, -1).int()
+
+
+def search(keys: Tensor, queries: Tensor) -> Tensor:
+    """(M,) int64: the first of the sorted keys that is not below each query, or else the last."""
+    return torch.searchsorted(keys, queries).clamp(max=len(keys) - 1)
 
 
 def convolve(
@@ -107,7 +135,7 @@ def attention(qkv: Tensor, groups: Sequence[int]) -> Tensor:
 
 
 def members(
-    positions: Tensor, spans: Tensor, centres: Tensor, axes: Tensor, reach: Tensor, limit: int
+    positions: Tensor, spans: Tensor, middles: Tensor, axes: Tensor, reach: Tensor, limit: int
 ) -> Tensor:
     """(R, limit) int32 rows of the (N, 3) positions inside each of R boxes, in ascending order.
 
@@ -117,12 +145,32 @@ def members(
     """
     out = torch.full((len(spans), limit), -1, dtype=torch.int32, device=positions.device)
     for r, (start, stop) in enumerate(spans.tolist()):
-        local = (positions[start:stop] - centres[r]) @ axes[r]
+        local = (positions[start:stop] - middles[r]) @ axes[r]
         (rows,) = torch.where((local.abs() <= reach[r]).all(dim=1))
         if len(rows) > limit:
             rows = rows[torch.arange(limit, device=rows.device) * len(rows) // limit]
         out[r, : len(rows)] = rows + start
     return out
+
+
+def describe_members(
+    features: Tensor, positions: Tensor, rows: Tensor, boxes: Tensor, axes: Tensor
+) -> tuple[Tensor, Tensor]:
+    """(R, V, C + 8) inputs for the (R, V) `rows` from `members`, and their (R, V, 3) places.
+
+    A row's (C,) features are followed by its place in the frame of its (9,) box, by how far it is
+    past the box's faces, and by the box's heading. Padding reads scattered rows: were they all one
+    row, the additions of its gradient would queue.
+    """
+    scattered = torch.arange(rows.numel(), device=rows.device).view_as(rows) % len(features)
+    flat = torch.where(rows >= 0, rows, scattered).flatten()
+    with torch.autocast(rows.device.type, enabled=False):
+        local = (positions[flat].unflatten(0, rows.shape) - boxes[:, None, :3]) @ axes
+    local = local.clamp(-FARTHEST_M, FARTHEST_M)
+    past_faces = (local.abs() - boxes[:, None, 3:6] / 2).clamp(-1, 1) * 4
+    heading = axes[:, None, :2, 0].expand(-1, rows.shape[1], -1)
+    geometry = torch.cat([local, past_faces, heading], dim=2).to(features.dtype)
+    return torch.cat([features.index_select(0, flat).unflatten(0, rows.shape), geometry], 2), local
 
 
 def ball_max(

@@ -69,12 +69,20 @@ def choose(sight: Sight, judge: Judge | None, expected: np.ndarray | None) -> Re
         return reading
     found = filter(None, map(from_side, range(len(sides))))
     best = _decide(sight, sorted(found, key=score, reverse=True), judge)
-    faint = best and not best.seen and best.evidence < PATCH_M2
-    if best and faint and judge and expected is None and not judge(best.plane):
-        return None  # the clutter of any room has a few lowest points in one plane
+    if best and not best.seen and judge and expected is None and not _borne_out(best, judge):
+        return None
     # Several sides may find the same ground. Later clouds will get the nearest side's fit.
     nearest = best and towards(best.up)
     return nearest if best and nearest and same_ground(nearest.plane, best.plane) else best
+
+
+def _borne_out(feet: Reading, judge: Judge) -> bool:
+    """The clutter of any room has some lowest points in one plane, and so have its walls' tops.
+
+    Without ground in view, it takes more of them, or more objects, to believe that z is not up.
+    """
+    doubt = 1 if feet.up[2] > PARALLEL else 3
+    return feet.evidence > doubt * PATCH_M2 or judge(feet.plane) > doubt / 2
 
 
 def same_ground(first: np.ndarray, second: np.ndarray) -> bool:

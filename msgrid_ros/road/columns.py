@@ -96,12 +96,12 @@ def _columns(xyz: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return feet, kinds
 
 
-@jit.inline
+@jit.inner
 def _closeness(height: float) -> float:
     return max(F(1) - height * height * F(SLAB_M**-2), F(0))
 
 
-@jit.inline
+@jit.inner
 def _sunken(height: float, reach: float, sensor_height: float) -> bool:
     grade = F(CREST_GRADE) * min(sensor_height * sensor_height / F(3), F(1))
     return height < -F(SUNKEN_M) - grade * max(reach - F(CREST_M), F(0))

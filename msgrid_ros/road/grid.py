@@ -27,7 +27,7 @@ def node_positions(size: int) -> np.ndarray:
     return (uv * KNEE_M / (1 - np.hypot(*uv))).astype(np.float32)
 
 
-@jit.inline
+@jit.inner
 def locate(x: float, y: float, size: int) -> tuple[np.uint32, float, float]:
     """The node before a position within range, and the fractions of the way to the next ones."""
     half = F(size - 1) * F(0.5)
@@ -37,7 +37,7 @@ def locate(x: float, y: float, size: int) -> tuple[np.uint32, float, float]:
     return np.uint32(np.int32(i * F(size) + j)), u - i, v - j
 
 
-@jit.inline
+@jit.inner
 def blend(values: np.ndarray, size: int, node: np.uint32, du: float, dv: float) -> float:
     """A grid's value at what `locate` gave."""
     a, b = values[node], values[node + np.uint32(1)]
@@ -46,7 +46,7 @@ def blend(values: np.ndarray, size: int, node: np.uint32, du: float, dv: float) 
     return near + du * (far - near)
 
 
-@jit.serial
+@jit.inner
 def blur(source: np.ndarray, target: np.ndarray, step: int) -> None:
     """Write to `target` the ¼, ½, ¼ average of the values `step` apart, with zeros beyond."""
     for i in range(len(source)):
@@ -58,7 +58,7 @@ def blur(source: np.ndarray, target: np.ndarray, step: int) -> None:
         behind[i] += F(0.25) * source[i]
 
 
-@jit.serial
+@jit.inner
 def refine(values: np.ndarray, size: int, factor: int) -> np.ndarray:
     """The same surface on a grid with `factor` cells for each one, each way."""
     fine = (size - 1) * factor + 1

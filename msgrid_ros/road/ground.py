@@ -13,10 +13,6 @@ from msgrid_ros.road.heights import measure
 from msgrid_ros.road.levelling import Leveller
 from msgrid_ros.road.surface import Surface
 from msgrid_ros.road.view import View
-from msgrid_ros.runtime import jit
-
-_MAX_PARTS = 8
-"""Threads that share the passes over the points. More would spend their gain on joining results."""
 
 
 class Ground(NamedTuple):
@@ -38,6 +34,8 @@ class Ground(NamedTuple):
     """(n,): which input point each of `points` is."""
     sensors: np.ndarray
     """(S, 3) positions of the sensors in the levelled frame."""
+    guessed: bool = False
+    """As in `Footing`."""
 
 
 def survey(
@@ -64,10 +62,8 @@ def survey(
 def survey_view(view: View, band: tuple[float, float]) -> Ground:
     """Fit the road of a levelled cloud, and keep the points `band` metres above it."""
     points, mounting = view.points, view.mounting
-    parts = min(jit.threads(), _MAX_PARTS)
-    cuts = np.array([len(points) * part // parts for part in range(parts + 1)])
     levelling = mounting.levelling
     sensors = transform_points(view.sensors, levelling)
     levelling[:3, 3] = 0, 0, mounting.sensor_height
-    measured = measure(points, levelling, view.slope, band, cuts)
-    return Ground(mounting=mounting, sensors=sensors, **measured._asdict())
+    measured = measure(points, levelling, view.slope, band)
+    return Ground(mounting=mounting, sensors=sensors, guessed=view.guessed, **measured._asdict())

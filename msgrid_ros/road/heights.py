@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from msgrid_ros.road import polar
 from msgrid_ros.road.grid import blend, locate
 from msgrid_ros.road.surface import FINE, Surface
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
 
 F = np.float32
 
@@ -22,6 +22,8 @@ ABOVE_GRASS_M = (0.45, 2.0)
 _SPOTS = 3
 """It is looked for in squares of a quarter of a metre: this many to a grid cell, each way."""
 _BLOCK = 1024
+_MAX_THREADS = 8
+"""More would spend their gain on joining their results."""
 
 
 class Measured(NamedTuple):
@@ -40,20 +42,19 @@ def measure(
     levelling: np.ndarray,
     tilt: tuple[float, float] | None,
     band: tuple[float, float],
-    cuts: np.ndarray,
 ) -> Measured:
     """Fit the road to (N, 4) points, and measure them against it.
 
-    `tilt` is the levelled ground's slope at the origin, or None if the cloud shows no ground. Each
-    stretch of points between two `cuts` goes to one thread.
+    `tilt` is the levelled ground's slope at the origin, or None if the cloud shows no ground.
     """
-    levelled, bins, lowest, standing = polar.level_and_bin(points, levelling, cuts)
+    threads = min(workers(4 * len(points)), _MAX_THREADS)
+    levelled, bins, lowest, standing = polar.level_and_bin(points, levelling, threads)
     if tilt is None:
         surface = Surface.flat()
     else:
         surface = Surface.through(polar.walk_outward(lowest, standing, tilt, levelling[2, 3]))
     limits = F(band[0]), F(band[1])
-    kept, indices, road, usable = _measure(points, levelled, bins, surface.nodes, limits, cuts)
+    kept, indices, road, usable = _measure(points, levelled, bins, surface.nodes, limits, threads)
     road &= tilt is not None
     return Measured(kept, road, usable, surface, levelled, indices)
 
@@ -65,77 +66,47 @@ def _measure(
     bins: np.ndarray,
     nodes: np.ndarray,
     band: tuple,
-    cuts: np.ndarray,
+    threads: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """`Ground.points`, `.indices`, `.road` and `.usable`. Fills the last row of `levelled`."""
-    rows, road = np.empty((len(bins), 7), np.float32), np.empty(len(bins), np.bool_)
-    numbers, parts, usable = np.empty(len(bins), np.uint32), len(cuts) - 1, 0
-    counts, spots = np.empty(parts, np.int64), np.empty(len(bins), np.uint32)
-    covered = np.zeros((FINE * _SPOTS) ** 2, np.bool_)
-    for part in prange(parts):
-        first, own = cuts[part], bins[: cuts[part + 1]]
-        counts[part], good = _measure_from(
-            first, points, levelled, own, nodes, band, rows, numbers, spots, covered
-        )
-        usable += good
-    for part in prange(parts):
-        i, j = cuts[part], cuts[part + 1]
-        _mark_road(levelled[3][i:j], spots[i:], covered, road[i:])
-    if parts == 1:
-        return rows[: counts[0]], numbers[: counts[0]], road, usable
-    ends = np.cumsum(counts)
-    kept, indices = np.empty((ends[-1], 7), np.float32), np.empty(ends[-1], np.uint32)
-    for part in prange(parts):
-        _copy(rows[cuts[part] :], kept[ends[part] - counts[part] : ends[part]])
-        _copy(numbers[cuts[part] :], indices[ends[part] - counts[part] : ends[part]])
-    return kept, indices, road, usable
+    road, indices = np.empty(len(bins), np.bool_), np.empty(len(bins), np.uint32)
+    spots, covered = np.empty(len(bins), np.uint32), np.zeros((FINE * _SPOTS) ** 2, np.bool_)
+    counts = np.empty((threads, 2), np.int64)
+    spread(_heights, threads, levelled, bins, nodes[0], band, indices, spots, covered, counts)
+    total = usable = 0
+    for part in range(threads):
+        total, usable = total + counts[part, 0], usable + counts[part, 1]
+    kept, chosen = np.empty((total, 7), np.float32), np.empty(total, np.uint32)
+    spread(_mark_road, threads, levelled[3], spots, covered, road)
+    spread(_gather, threads, points, levelled, nodes, indices, counts, kept, chosen)
+    return kept, chosen, road, usable
 
 
-@jit.serial
-def _mark_road(
-    heights: np.ndarray, spots: np.ndarray, covered: np.ndarray, road: np.ndarray
-) -> None:
-    for i in range(len(heights)):
-        road[i] = (heights[i] > F(ROAD_M[0])) & (heights[i] < F(ROAD_M[1]))
-    for i in range(len(heights)):
-        if road[i] & (heights[i] >= F(FOOT_M)):
-            road[i] = not covered[spots[i]]
-
-
-@jit.serial
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    """Fill the target from the start of the source; much faster than Numba's slice assignment."""
-    old, new = source.ravel(), target.ravel()
-    for i in range(len(new)):
-        new[i] = old[i]
-
-
-@jit.serial
-def _measure_from(
-    first: int,
-    points: np.ndarray,
+@jit.inner
+def _heights(
+    part: int,
+    parts: int,
     levelled: np.ndarray,
     bins: np.ndarray,
-    nodes: np.ndarray,
+    levels: np.ndarray,
     band: tuple,
-    kept: np.ndarray,
     indices: np.ndarray,
     spots: np.ndarray,
     covered: np.ndarray,
-) -> tuple[int, int]:
-    """Fill the last four arrays from row `first` on. Returns the kept and the usable count.
+    counts: np.ndarray,
+) -> None:
+    """Lists the part's points in the band where its stretch begins, and counts them and the usable.
 
     Short loops over blocks let the compiler use vector instructions.
     """
-    low, high = band
-    node, chosen = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    (low, high), (begin, end) = band, share(len(bins), part, parts)
+    node, indices = np.empty(_BLOCK, np.uint32), indices[begin:]
     du, dv = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
-    levels, slopes_x, slopes_y = nodes[0], nodes[1], nodes[2]
     count = usable = 0
-    for start in range(first, len(bins), _BLOCK):
+    for start in range(begin, end, _BLOCK):
         xs, ys, zs = levelled[0][start:], levelled[1][start:], levelled[2][start:]
-        heights = levelled[3][start:]
-        block, spot, intensities = bins[start : start + _BLOCK], spots[start:], points[start:, 3]
+        heights, spot = levelled[3][start:], spots[start:]
+        block = bins[start : min(start + _BLOCK, end)]
         for i in range(len(block)):
             node[i], du[i], dv[i] = locate(xs[i], ys[i], FINE)
         for i in range(len(block)):
@@ -146,18 +117,55 @@ def _measure_from(
         for i in range(len(block)):
             within = np.floor(du[i] * F(_SPOTS)) * F(_SPOTS) + np.floor(dv[i] * F(_SPOTS))
             spot[i] = np.int32(F(np.int32(node[i])) * F(_SPOTS**2) + within)
-        in_band = 0
         for i in range(len(block)):
-            chosen[np.uint32(in_band)] = i
-            in_band += (heights[i] >= low) & (heights[i] <= high)
+            indices[np.uint32(count)] = start + i
+            count += (heights[i] >= low) & (heights[i] <= high)
             if F(ABOVE_GRASS_M[0]) < heights[i] < F(ABOVE_GRASS_M[1]):
                 covered[spot[i]] = True  # never False, so threads cannot undo each other's work
-        for i in chosen[:in_band]:
-            row = np.uint32(first + count)
-            kept[row, 0], kept[row, 1], kept[row, 2], kept[row, 3] = xs[i], ys[i], zs[i], heights[i]
-            kept[row, 4] = blend(slopes_x, FINE, node[i], du[i], dv[i])
-            kept[row, 5] = blend(slopes_y, FINE, node[i], du[i], dv[i])
-            kept[row, 6] = intensities[i] if np.isfinite(intensities[i]) else F(0)
-            indices[row] = start + i
-            count += 1
-    return count, usable
+    counts[part, 0], counts[part, 1] = count, usable
+
+
+@jit.inner
+def _mark_road(
+    part: int,
+    parts: int,
+    heights: np.ndarray,
+    spots: np.ndarray,
+    covered: np.ndarray,
+    road: np.ndarray,
+) -> None:
+    begin, end = share(len(road), part, parts)
+    heights, spots, road = heights[begin:end], spots[begin:], road[begin:]
+    for i in range(len(heights)):
+        road[i] = (heights[i] > F(ROAD_M[0])) & (heights[i] < F(ROAD_M[1]))
+    for i in range(len(heights)):
+        if road[i] & (heights[i] >= F(FOOT_M)):
+            road[i] = not covered[spots[i]]
+
+
+@jit.inner
+def _gather(
+    part: int,
+    parts: int,
+    points: np.ndarray,
+    levelled: np.ndarray,
+    nodes: np.ndarray,
+    indices: np.ndarray,
+    counts: np.ndarray,
+    kept: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Fill the last two arrays with the points that `_heights` listed."""
+    before = 0
+    for earlier in range(part):
+        before += counts[earlier, 0]
+    own = indices[share(len(indices), part, parts)[0] :][: counts[part, 0]]
+    kept, chosen, slopes_x, slopes_y = kept[before:], chosen[before:], nodes[1], nodes[2]
+    for n in range(len(own)):
+        i = chosen[n] = own[n]
+        x, y = kept[n, 0], kept[n, 1] = levelled[0, i], levelled[1, i]
+        node, du, dv = locate(x, y, FINE)
+        kept[n, 2], kept[n, 3] = levelled[2, i], levelled[3, i]
+        kept[n, 4] = blend(slopes_x, FINE, node, du, dv)
+        kept[n, 5] = blend(slopes_y, FINE, node, du, dv)
+        kept[n, 6] = points[i, 3] if np.isfinite(points[i, 3]) else F(0)

@@ -90,10 +90,11 @@ class Leveller:
 
         found = None
         if agreed is not None and self._outvotes(sight, agreed, own, judge):
-            found = Footing(agreed, False, "earlier clouds")
+            found = Footing(agreed, False, "earlier clouds", not self._agreement.seen)
         elif own:
             shown = "the ground" if own.seen else "the lowest points"
-            found = Footing(own.plane, own.seen, f"{shown} in view, with up from {source}")
+            basis = f"{shown} in view, with up from {source}"
+            found = Footing(own.plane, own.seen, basis, not own.seen)
         if own:
             self._agreement.vote(sight, own)
         if self._height is not None:

@@ -51,7 +51,7 @@ def sample_patches(points: np.ndarray) -> Patches:
     return Patches(sample, returns[filled], *_steps(flat, slots, chosen, filled[drawn]))
 
 
-@jit.inline
+@jit.inner
 def _hash(i: int, j: int, k: int) -> int:
     code = W(W(i) * W(0x9E3779B1) + W(j) * W(0x85EBCA77) + W(k) * W(0xC2B2AE3D))
     return W(W(code ^ code >> W(15)) * W(0x2C1B3C6D))

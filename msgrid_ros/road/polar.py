@@ -7,9 +7,9 @@ height and radius on the way outward. `surface` fits the road to what comes out.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import prange
 
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread
 
 F: Any = np.float32
 
@@ -49,6 +49,9 @@ KERB_M, LONE_GRADE = 0.15, 0.003
 """The step, and the change of grade, for which one beam is proof enough."""
 BEAM_GAP = 0.001
 """Radians of elevation. Returns that differ by less are from one beam."""
+SLOPE_GAP_M, SLOPE_BREADTH_M = 5.0, 6.0
+"""Returns that are farther apart may as well be from two things as from one slope. Then a raised
+one is ground only if its beam goes on to the sides, for more than a car's length."""
 OVERHEAD_M = 0.5
 """No ground lies this far above a ray that went on past it."""
 SPARSE_BEAMS, SPARSE_RISE_M = (0.02, 0.04), 0.6
@@ -79,18 +82,16 @@ class Binned(NamedTuple):
     """(B,): zero, or if something stands in the bin, the rise from its lowest point to the next."""
 
 
-def level_and_bin(points: np.ndarray, levelling: np.ndarray, cuts: np.ndarray) -> Binned:
-    """Bin (N, 4) points. Each stretch of them between two `cuts` goes to one thread."""
+def level_and_bin(points: np.ndarray, levelling: np.ndarray, threads: int) -> Binned:
+    """Bin (N, 4) points."""
     xyz, bins = np.empty((4, len(points)), np.float32), np.empty(len(points), np.uint16)
-    keys = np.empty((len(cuts) - 1, UNUSABLE + 1), np.int64)
-    _bin_parts(points.ravel(), levelling.astype(np.float32), cuts, *xyz[:3], bins, keys)
-    lowest, rises = _lowest_points(keys), np.full(keys.shape, STANDING_M[1], np.float32)
-    _find_standing(xyz, bins, cuts, lowest, rises)
+    rises = np.full((threads, UNUSABLE + 1), STANDING_M[1], np.float32)
+    lowest = _level_and_bin(points.ravel(), levelling.astype(np.float32), xyz, bins, rises)
     least = rises.min(axis=0)
     return Binned(xyz, bins, lowest, (least + F(STANDING_M[0])) * (least < F(STANDING_M[1])))
 
 
-@jit.inline
+@jit.inner
 def quarter_turns(x: float, y: float) -> float:
     """From 0 to 4. The way round a diamond stands in for the bearing, and needs no arctangent."""
     along = min(max(x / (abs(x) + abs(y) + F(1e-9)), F(-1)), F(1))
@@ -98,32 +99,31 @@ def quarter_turns(x: float, y: float) -> float:
 
 
 @jit.parallel
-def _bin_parts(
-    flat: np.ndarray,
-    levelling: np.ndarray,
-    cuts: np.ndarray,
-    xs: np.ndarray,
-    ys: np.ndarray,
-    zs: np.ndarray,
-    bins: np.ndarray,
-    keys: np.ndarray,
-) -> None:
-    for part in prange(len(keys)):
-        i, j = cuts[part], cuts[part + 1]
-        _bin(flat[4 * i : 4 * j], levelling, xs[i:], ys[i:], zs[i:], bins[i:j], keys[part])
+def _level_and_bin(
+    flat: np.ndarray, levelling: np.ndarray, xyz: np.ndarray, bins: np.ndarray, rises: np.ndarray
+) -> np.ndarray:
+    """Returns `Binned.lowest`. Each row of `rises` is one thread's."""
+    keys = np.empty(rises.shape, np.int64)
+    spread(_bin, len(keys), flat, levelling, xyz, bins, keys)
+    lowest = _lowest_points(keys)
+    spread(_find_standing, len(keys), xyz, bins, lowest, rises)
+    return lowest
 
 
-@jit.serial
+@jit.inner
 def _bin(
+    part: int,
+    parts: int,
     flat: np.ndarray,
     m: np.ndarray,
-    xs: np.ndarray,
-    ys: np.ndarray,
-    zs: np.ndarray,
+    xyz: np.ndarray,
     bins: np.ndarray,
     keys: np.ndarray,
 ) -> None:
-    """Fill the last five arrays. Points come flat, so that the loop can use vector instructions."""
+    """Fill the last three arrays. Points come flat, so that loops can use vector instructions."""
+    begin, end = share(len(bins), part, parts)
+    flat, bins, keys = flat[4 * begin :], bins[begin:end], keys[part]
+    xs, ys, zs = xyz[X][begin:], xyz[Y][begin:], xyz[Z][begin:]
     xa, xb, xc, ya, yb, yc = m[0, 0], m[0, 1], m[0, 2], m[1, 0], m[1, 1], m[1, 2]
     za, zb, zc, height = m[2, 0], m[2, 1], m[2, 2], m[2, 3]
     for i in range(np.uint32(len(bins))):  # with 64 bits, the compiler gathers the points singly
@@ -146,7 +146,7 @@ def _bin(
         keys[bins[i]] = min(keys[bins[i]], np.int64(zs[i] * F(4096)) << 32 | x << 16 | y)
 
 
-@jit.serial
+@jit.inner
 def _lowest_points(parts: np.ndarray) -> np.ndarray:
     keys, lowest = parts[0], np.empty((UNUSABLE + 1, 3), np.float32)
     for part in range(1, len(parts)):
@@ -158,18 +158,18 @@ def _lowest_points(parts: np.ndarray) -> np.ndarray:
     return lowest
 
 
-@jit.parallel
+@jit.inner
 def _find_standing(
-    xyz: np.ndarray, bins: np.ndarray, cuts: np.ndarray, lowest: np.ndarray, rises: np.ndarray
+    part: int, parts: int, xyz: np.ndarray, bins: np.ndarray, lowest: np.ndarray, rises: np.ndarray
 ) -> None:
-    for part in prange(len(cuts) - 1):
-        for i in range(np.uint64(cuts[part]), np.uint64(cuts[part + 1])):
-            b = bins[i]
-            rise = xyz[Z, i] - lowest[b, Z] - F(STANDING_M[0])
-            if 0 < rise < rises[part, b]:
-                run_squared = (xyz[X, i] - lowest[b, X]) ** 2 + (xyz[Y, i] - lowest[b, Y]) ** 2
-                if rise * rise > F(STANDING_GRADE**2) * run_squared:
-                    rises[part, b] = rise
+    (begin, end), own = share(len(bins), part, parts), rises[part]
+    for i in range(np.uint64(begin), np.uint64(end)):
+        b = bins[i]
+        rise = xyz[Z, i] - lowest[b, Z] - F(STANDING_M[0])
+        if 0 < rise < own[b]:
+            run_squared = (xyz[X, i] - lowest[b, X]) ** 2 + (xyz[Y, i] - lowest[b, Y]) ** 2
+            if rise * rise > F(STANDING_GRADE**2) * run_squared:
+                own[b] = rise
 
 
 @jit.serial
@@ -218,9 +218,10 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 after = b + 1
                 while after < first + RINGS - 1 and lowest[after, Z] == np.inf:
                     after += 1
-                reachable = _on_one_slope(lowest, standing, before, b, eye) or (
-                    after < first + RINGS and _on_one_slope(lowest, standing, b, after, eye)
-                )
+                gap = _gap_on_one_slope(lowest, standing, before, b, eye)
+                if after < first + RINGS:
+                    gap = min(gap, _gap_on_one_slope(lowest, standing, b, after, eye))
+                reachable = gap < SLOPE_GAP_M or (gap < np.inf and _is_broad(lowest, standing, b))
             if reachable:
                 # Between sparse beams, a thing may well stand on ground that keeps its course.
                 lift = min(above, excess)
@@ -236,7 +237,7 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
     return seeds[:count]
 
 
-@jit.serial
+@jit.inner
 def _overhead(lowest: np.ndarray, eye: float) -> np.ndarray:
     """The bins above the sensor that a ray passes under on its way out: ceilings and branches."""
     overhead = np.zeros(UNUSABLE, np.bool_)
@@ -250,24 +251,44 @@ def _overhead(lowest: np.ndarray, eye: float) -> np.ndarray:
     return overhead
 
 
-@jit.inline
-def _on_one_slope(
+@jit.inner
+def _gap_on_one_slope(
     lowest: np.ndarray, standing: np.ndarray, near: int, far: int, eye: float
-) -> bool:
-    """Whether two bins hold different beams' returns from bare ground that rises or is level."""
+) -> float:
+    """The distance between two bins, if they hold different beams' returns from bare ground that
+    rises or is level. Otherwise infinity."""
     if near == UNUSABLE or standing[far] or lowest[far, Z] == np.inf:
-        return False
+        return np.inf
     r0, r1 = np.hypot(lowest[near, X], lowest[near, Y]), np.hypot(lowest[far, X], lowest[far, Y])
     z0, z1 = lowest[near, Z], lowest[far, Z]
     apart = (z1 - eye) / r1 - (z0 - eye) / r0 > BEAM_GAP
-    return apart and -STEP_M < z1 - z0 < MAX_GRADE * (r1 - r0)
+    return r1 - r0 if apart and -STEP_M < z1 - z0 < MAX_GRADE * (r1 - r0) else np.inf
 
 
-@jit.inline
+@jit.inner
+def _is_broad(lowest: np.ndarray, standing: np.ndarray, middle: int) -> bool:
+    """Whether bare returns of about a bin's height and range go on for `SLOPE_BREADTH_M`."""
+    breadth = 0.0
+    for side in (-RINGS, RINGS):
+        b = before = middle
+        while breadth < SLOPE_BREADTH_M:
+            for shift in (0, -1, 1):
+                other = (before + side + shift) % UNUSABLE
+                if not standing[other] and abs(lowest[other, Z] - lowest[before, Z]) < 2 * KERB_M:
+                    b = other
+                    break
+            if b == before:
+                break
+            breadth += np.hypot(lowest[b, X] - lowest[before, X], lowest[b, Y] - lowest[before, Y])
+            before = b
+    return breadth >= SLOPE_BREADTH_M
+
+
+@jit.inner
 def _gentle(rise: float, run: float) -> bool:
     return abs(rise) < STEP_M + MAX_GRADE * run
 
 
-@jit.inline
+@jit.inner
 def _put(seed: np.ndarray, x: float, y: float, z: float, weight: float, kind: int) -> None:
     seed[X], seed[Y], seed[Z], seed[WEIGHT], seed[KIND] = x, y, z, weight, kind

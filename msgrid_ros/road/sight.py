@@ -17,6 +17,8 @@ MIN_RETURNS = 10
 COVERED_M = 0.5
 """A cloud needs `MIN_RETURNS` beyond this range. A covered sensor still gets nearer ones."""
 HIGHEST_SENSOR_M = 12.0
+SEARCH_EVERY = 10
+"""A search that has failed will mostly fail again, so only one cloud in so many repeats it."""
 _EARTH_M = 1e8
 """No frame on Earth has larger coordinates."""
 _ANCHOR_M = 256.0
@@ -35,6 +37,8 @@ class Sight(NamedTuple):
     """Whether it was given or is the origin. A search may end at its mirror image in the road."""
     axes: np.ndarray
     """(3, 3) rows: the axes of the field of view, narrowest first."""
+    unsought: int = 0
+    """For how many clouds the sensor has not been searched for, since a search failed."""
 
 
 def look(
@@ -56,13 +60,14 @@ def look(
     patches, origin = sample_patches(centred(cloud, anchor, ego_box)), -anchor
     middle, spread = _extent(cloud, patches, anchor)
     sensor: np.ndarray | None
+    unsought = (last.unsought + 1) % SEARCH_EVERY if last and not last.located else 0
     if sensors is not None:
         sensor = sensors.mean(axis=0) - anchor
     else:
-        away = last and last.located and not last.certain
-        sensor = _locate(
-            patches, middle, origin, last.viewpoint - anchor if last and away else None
-        )
+        away = last.viewpoint - anchor if last and last.located and not last.certain else None
+        sensor = _confirm(patches, origin, away)
+        if sensor is None and not (unsought and _may_be_sensor(patches, origin, middle, spread)):
+            sensor, unsought = viewpoint.search(patches, middle), 0
     located = sensor is not None
     if sensor is None:
         guess = middle if base is None else base[:3, 3] - anchor
@@ -74,7 +79,8 @@ def look(
             f"the cloud has no usable points: almost none is between {COVERED_M} and "
             f"{MAX_RANGE_M:.0f} m from the sensor, which may be covered"
         )
-    return Sight(xyz, anchor + sensor, located, certain, viewpoint.view_axes(patches, sensor))
+    axes = viewpoint.view_axes(patches, sensor)
+    return Sight(xyz, anchor + sensor, located, certain, axes, unsought)
 
 
 def look_from_origin(points: np.ndarray) -> Sight:
@@ -124,16 +130,13 @@ def _apart(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.linalg.norm(first - second))
 
 
-def _locate(
-    patches: Patches, middle: np.ndarray, origin: np.ndarray, last: np.ndarray | None
-) -> np.ndarray | None:
-    """The sensor's position. One that has not moved keeps exactly its last."""
+def _confirm(patches: Patches, origin: np.ndarray, last: np.ndarray | None) -> np.ndarray | None:
+    """The sensor's position, if it is where it is expected. Unmoved, it keeps exactly its last."""
     if last is not None:
         found = viewpoint.confirm(patches, last)
         if found is not None and _apart(found, origin) > SAME_PLACE_M:
             return last if _apart(found, last) < SAME_PLACE_M / 4 else found
-    found = viewpoint.confirm(patches, origin)
-    return viewpoint.search(patches, middle) if found is None else found
+    return viewpoint.confirm(patches, origin)
 
 
 def _may_be_sensor(patches: Patches, place: np.ndarray, middle: np.ndarray, spread: float) -> bool:

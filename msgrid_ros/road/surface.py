@@ -94,7 +94,7 @@ def _look_up(nodes: np.ndarray, xy: np.ndarray) -> np.ndarray:
     return values
 
 
-@jit.inline
+@jit.inner
 def _agreement(residual: float, tolerance: float) -> float:
     """1 for a seed on the fit, ⅛ at the tolerance, and never quite nothing."""
     spread = F(1) + residual * residual / (tolerance * tolerance)
@@ -131,7 +131,7 @@ def _fit(
     return nodes
 
 
-@jit.serial
+@jit.inner
 def _neighbourhoods(
     seeds: np.ndarray, weights: np.ndarray, nearest: np.ndarray, real: np.ndarray, gains: np.ndarray
 ) -> np.ndarray:
@@ -161,7 +161,7 @@ def _neighbourhoods(
     return totals
 
 
-@jit.serial
+@jit.inner
 def _planes(sums: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """(3, COARSE²) height and slopes of each node's least-squares plane."""
     nodes = np.empty((3, COARSE * COARSE), np.float32)
@@ -181,7 +181,7 @@ def _planes(sums: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return nodes
 
 
-@jit.serial
+@jit.inner
 def _add_detail(seeds: np.ndarray, residuals: np.ndarray, heights: np.ndarray) -> None:
     """Add to the fine grid the local mean of what the coarse fit left unexplained."""
     size = FINE * FINE

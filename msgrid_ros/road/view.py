@@ -18,6 +18,8 @@ class Footing(NamedTuple):
     """Relative to the cloud's viewpoint."""
     seen: bool
     basis: str
+    guessed: bool = False
+    """Whether only the lowest points of things have told its height."""
 
 
 class View(NamedTuple):
@@ -31,6 +33,8 @@ class View(NamedTuple):
     """The levelled ground's dz/dx and dz/dy under the sensor; None if the cloud shows no ground."""
     sensors: np.ndarray
     """(S, 3) positions of the sensors in the cloud's frame."""
+    guessed: bool = False
+    """As in `Footing`."""
 
 
 def view_on(
@@ -54,7 +58,7 @@ def view_on(
     )
     x, y, z = (mounting.levelling[:3, :3] @ normal).tolist()
     slope = (-x / z, -y / z) if footing.seen else None
-    return View(centred(cloud, sensor, ego_box), mounting, slope, sensors)
+    return View(centred(cloud, sensor, ego_box), mounting, slope, sensors, footing.guessed)
 
 
 def _sensor(sight: Sight, normal: np.ndarray, offset: float) -> np.ndarray:

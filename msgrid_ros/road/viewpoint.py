@@ -152,16 +152,16 @@ def _normal_equations(
     return sums, explained / len(steps)
 
 
-@jit.inline
+@jit.inner
 def _dot(a: tuple, b: tuple) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@jit.inline
+@jit.inner
 def _cross(a: tuple, b: tuple) -> tuple:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@jit.inline
+@jit.inner
 def _scaled(a: tuple, factor: float) -> tuple:
     return a[0] * factor, a[1] * factor, a[2] * factor

@@ -10,6 +10,7 @@ from rclpy.exceptions import ParameterException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from msgrid_ros import checks
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.ros.settings import AUTO, CLASS_SCORE, NONE, SETTINGS, Setting
 
@@ -46,7 +47,6 @@ class Parameters:
                 self._node.get_logger().warning(f"ignoring the unknown parameter '{name}'{hint}")
 
     def detector_arguments(self) -> dict[str, Any]:
-        in_base = self["ego_box_frame"] == self["base_frame"]
         return {
             "weights": Path(self["weights"]).expanduser() if self["weights"] else None,
             "device": self["device"],
@@ -54,8 +54,8 @@ class Parameters:
             "up": None if self["up"] == AUTO else tuple(self["up"]),
             "height": None if self["height"] == AUTO else self["height"],
             "ego_box": None if self["ego_box"] == NONE else tuple(self["ego_box"]),
-            "ego_box_frame": "base_link" if in_base else self["ego_box_frame"],
-            "clearance": self["clearance"],
+            "ego_box_frame": checks.ego_box_frame(self["ego_box_frame"], self["base_frame"]),
+            "clearance": None if self["clearance"] == AUTO else self["clearance"],
         }
 
     def min_scores(self, defaults: dict[str, float]) -> dict[str, float]:

@@ -30,10 +30,10 @@ class Heard(NamedTuple):
     reliable: bool
     cloud_topics: list[str]
     to_base: np.ndarray | None = None
-    """4 × 4, from the cloud's frame to base_link, if TF has it."""
+    """4 × 4, from the cloud's frame to the vehicle's, if TF has it."""
 
 
-def listen(topic: str | None, seconds: float) -> Heard:
+def listen(topic: str | None, seconds: float, base_frame: str) -> Heard:
     """Subscribe as the node would, to `topic` or else to the only PointCloud2 topic."""
     require_ros()
     from msgrid_ros.ros.inbox import Inbox
@@ -67,7 +67,7 @@ def listen(topic: str | None, seconds: float) -> Heard:
         if stamps:
             with suppress(NoTransformError):  # the newest cloud may be ahead of its transforms
                 to_base = transforms.look_up(
-                    "base_link", last.header.frame_id, stamps[len(stamps) // 2]
+                    base_frame, last.header.frame_id, stamps[len(stamps) // 2]
                 )
         publishers = len(inbox.publishers)
         return Heard(

@@ -64,7 +64,7 @@ SETTINGS = {
     "height": Setting(AUTO, "Metres from the ground up to the cloud's origin.", length=1),
     "ego_box": Setting(NONE, "Ignore points inside: min x, y, z, max x, y, z in metres.", length=6),
     "ego_box_frame": Setting("", "base_link, if ego_box is in it. Empty for the cloud's frame."),
-    "clearance": Setting(2.0, "Things up to this height above the road are obstacles.", length=1),
+    "clearance": Setting(AUTO, "Things up to this height over the road are obstacles.", length=1),
     "autostart": Setting(True, "Configure and activate at once. False waits for a manager."),
     "stale_after_s": Setting(2.0, "Report stale input after this long.", (0.1, 3600.0)),
     "warn_latency_ms": Setting(200.0, "Warn of answers that take longer.", (1.0, 60000.0)),

@@ -1,88 +1,67 @@
-"""Numba's decorators, as every CPU kernel here uses them, and the threads that kernels run on.
+"""Numba's decorators, as every CPU kernel here uses them."""
 
-Numba's OpenMP layer binds to the same runtime as PyTorch, so the two share one pool of threads
-instead of spinning against each other.
-"""
-
-import os
-import sys
-import threading
+import gc
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache, wraps
-from types import FunctionType
+from functools import wraps
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import register_jitable
 
 from msgrid_ros.runtime.kernel_cache import keep_on_disk
+from msgrid_ros.runtime.threads import pool
 
 # Not "nnan" or "ninf": clouds hold such values, and kernels test for them.
-_FAST_MATH = {"contract", "reassoc", "nsz", "arcp", "afn"}
-_CONFIG: Any = numba.config
-_CONFIG.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
-_PROCESS = os.getpid()
-_LOCK = threading.Lock()
+_OPTIONS = {
+    "fastmath": {"contract", "reassoc", "nsz", "arcp", "afn"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 # glibc keeps twice as much freed memory as the largest block, up to 32 MiB, that it has seen freed.
 # Without this block, which is never touched, every scan would fault its pages in again.
 np.empty(31 << 20, np.uint8)
 
 
-def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    options |= {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+class _PauseCollection(event.Listener):
+    """Compiling makes millions of objects. Walking them would take a seventh of its time."""
 
-    def decorate(function: Callable[..., Any]) -> Any:
-        kernel = numba.njit(**options)(function)
-        keep_on_disk(kernel)
-        return kernel
+    def __init__(self) -> None:
+        self._was_enabled: list[bool] = []
 
-    return decorate
+    def on_start(self, _: event.Event) -> None:
+        self._was_enabled.append(gc.isenabled())
+        gc.disable()
 
-
-serial = _compiler()
-inline = _compiler(inline="always")
-embedded = _compiler(forceinline=True)
-"""For a kernel that sums floats and is called by another. Left apart it is optimised twice, and the
-process that compiles it rounds differently from those that load it from the cache."""
+    def on_end(self, _: event.Event) -> None:
+        if self._was_enabled.pop():
+            gc.enable()
 
 
-def threads() -> int:
-    """How many threads a kernel may use: PyTorch's count, or one after a fork, which loses them."""
-    if os.getpid() != _PROCESS:
-        return 1
-    torch = sys.modules.get("torch")
-    most = _CONFIG.NUMBA_NUM_THREADS
-    return min(torch.get_num_threads(), most) if torch else most
+event.register("numba:compile", _PauseCollection())  # Numba compiles in one thread at a time
 
 
-def parallel(function: Any) -> Any:
-    """Compile a kernel whose `prange` loops use `threads()` threads. Call it from Python only."""
-    twin = FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    twin.__qualname__ = f"{function.__qualname__}_serial"  # the cache goes by name
-    alone, together = serial(twin), _compiler(parallel=True)(function)
+def serial(function: Callable[..., Any]) -> Any:
+    """A kernel that Python calls. It is kept on disk."""
+    kernel = numba.njit(nogil=True, **_OPTIONS)(function)  # type: ignore[call-overload]
+    keep_on_disk(kernel)
+    return kernel
 
-    @wraps(function)
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A function that only kernels call. It becomes a part of each of them."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def parallel(function: Callable[..., Any]) -> Any:
+    """A kernel that Python calls, and that shares out its work with `threads.spread`."""
+    kernel = serial(function)
+
+    @wraps(kernel, updated=())
     def call(*args: Any) -> Any:
-        count = threads()
-        if count == 1:
-            return alone(*args)
-        with _pool():
-            numba.set_num_threads(count)
-            return together(*args)
+        with pool():
+            return kernel(*args)
 
     return call
-
-
-@cache
-def _pool() -> AbstractContextManager[Any]:
-    """Start Numba's threads. Returns a lock if their layer cannot serve two callers at once."""
-    torch = sys.modules.get("torch")
-    before = torch.get_num_threads() if torch else 0
-    numba.get_num_threads()  # starts them, which overwrites the count that PyTorch reads
-    if torch:
-        torch.set_num_threads(before)
-    return _LOCK if numba.threading_layer() == "workqueue" else nullcontext()

@@ -34,11 +34,22 @@ def keep_on_disk(kernel: Any) -> None:
         kernel._cache = cache
 
 
+def is_missing(kernel: Any) -> bool:
+    """Whether a kernel can be kept on disk, and has never been."""
+    kernel = inspect.unwrap(kernel, stop=lambda each: isinstance(each, Dispatcher))
+    files = getattr(getattr(kernel, "_cache", None), "_cache_file", None)
+    return isinstance(files, _Files) and files.are_missing()
+
+
 class _Files:
     """One file for each signature. It starts with a hash of its content and of the source code."""
 
     def __init__(self, kernel: Any, folder: Path) -> None:
         self._kernel, self._folder = kernel, folder
+        self._name = f"{kernel.py_func.__module__}.{kernel.py_func.__qualname__}"
+
+    def are_missing(self) -> bool:
+        return not any(self._folder.glob(f"{self._name}-*.nbc"))
 
     def load(self, key: Any) -> Any:
         try:
@@ -60,10 +71,9 @@ class _Files:
 
     def _path(self, key: Any) -> Path:
         signature, processor, (_, closure) = key
-        function = self._kernel.py_func
         variant = repr((signature, processor, closure, sys.version_info[:2], numba.__version__))
         digest = hashlib.sha256(variant.encode()).hexdigest()[:16]
-        return self._folder / f"{function.__module__}.{function.__qualname__}-{digest}.nbc"
+        return self._folder / f"{self._name}-{digest}.nbc"
 
     def _seal(self, key: Any, content: bytes) -> bytes:
         named_tuples = [getattr(kind, "fields", ()) for kind in key[0]]

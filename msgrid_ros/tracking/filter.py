@@ -33,7 +33,7 @@ FIELDS = [
 ]
 
 
-@jit.serial
+@jit.inner
 def forget_velocity(track: np.void, speed_m_s: float, creep_m_s: float) -> None:
     """Keep the velocity as a guess only, which may be wrong by `speed_m_s`."""
     for mode in range(MODES):
@@ -48,7 +48,7 @@ def forget_velocity(track: np.void, speed_m_s: float, creep_m_s: float) -> None:
     _blend(track["modes"], track["weights"], track["state"])
 
 
-@jit.serial
+@jit.inner
 def predict(track: np.void, seconds: float, creep_m_s: float) -> None:
     modes, weights = track["modes"], track["weights"]
     kept = math.exp(-seconds / CREEP_S)
@@ -75,7 +75,7 @@ def predict(track: np.void, seconds: float, creep_m_s: float) -> None:
     _blend(modes, weights, track["state"])
 
 
-@jit.serial
+@jit.inner
 def correct(track: np.void, centre: np.ndarray, variance: np.ndarray) -> None:
     """Take in a measured centre, given with its variance along the track's axes."""
     modes, weights = track["modes"], track["weights"]
@@ -98,7 +98,7 @@ def correct(track: np.void, centre: np.ndarray, variance: np.ndarray) -> None:
     _blend(modes, weights, track["state"])
 
 
-@jit.serial
+@jit.inner
 def _blend(modes: np.ndarray, weights: np.ndarray, state: np.ndarray) -> None:
     for axis in range(3):
         p = v = pp = pv = vv = 0.0
@@ -114,7 +114,7 @@ def _blend(modes: np.ndarray, weights: np.ndarray, state: np.ndarray) -> None:
         state[POSITION_VAR, axis], state[CROSS_VAR, axis], state[VELOCITY_VAR, axis] = pp, pv, vv
 
 
-@jit.serial
+@jit.inner
 def turn(track: np.void, axes: np.ndarray) -> None:
     """Give a track new axes. Its position and velocity stay as they are in the cloud's frame."""
     old = track["axes"]
@@ -130,7 +130,7 @@ def turn(track: np.void, axes: np.ndarray) -> None:
     _blend(track["modes"], track["weights"], track["state"])
 
 
-@jit.serial
+@jit.inner
 def shift(track: np.void, axis: int, metres: float) -> None:
     """Move a track along one of its axes, with no effect on its velocity."""
     track["state"][POSITION, axis] += metres
@@ -138,13 +138,13 @@ def shift(track: np.void, axis: int, metres: float) -> None:
         track["modes"][mode, POSITION, axis] += metres
 
 
-@jit.serial
+@jit.inner
 def along(axes: np.ndarray, axis: int, x: float, y: float, z: float) -> float:
     """A vector's part along one column of `axes`."""
     return axes[0, axis] * x + axes[1, axis] * y + axes[2, axis] * z
 
 
-@jit.serial
+@jit.inner
 def outward(axes: np.ndarray, local: np.ndarray) -> tuple[float, float, float]:
     """`axes @ local`."""
     a, b, c = local[0], local[1], local[2]

@@ -11,6 +11,9 @@ from msgrid_ros.tracking.records import UNNAMED, extent
 GATE = 4.0
 """A box continues no track that is more standard deviations away, unless it overlaps a track of its
 own class: a parked car may have driven off while it was hidden."""
+NESTED_M = 0.3
+"""Or unless the one lies inside the other, to within this much: the end of a half-hidden car may be
+taken for a rider."""
 MATCH_NOISE_M = 0.15
 MATCH_NOISE_SHARE = 0.1
 """The standard deviation of a poor box's centre is MATCH_NOISE_M and this share of its size."""
@@ -85,12 +88,12 @@ def _candidates(
                 rows[j, worst], costs[j, worst] = i, cost
 
 
-@jit.serial
+@jit.inner
 def _cost(track: np.void, box: np.void, dx: float, dy: float, dz: float) -> float:
     """About -2 log of the likelihood that a box, at this offset, shows the track's object."""
     named_track, named_box = track["label"] != UNNAMED, box["label"] != UNNAMED
     both_named, sure = named_track and named_box, box["margin"] >= 0
-    overlaps = both_named and track["label"] == box["label"]
+    overlaps, other = both_named, track["label"] != box["label"]
     distance, mismatch, volume = 0.0, 1.0, 1.0
     for axis in range(3):
         size = track["size"][axis]
@@ -98,7 +101,7 @@ def _cost(track: np.void, box: np.void, dx: float, dy: float, dz: float) -> floa
         if named_track != named_box and (growth if named_track else -growth) > OVERSIZE_M:
             return np.inf
         miss, noise = abs(along(track["axes"], axis, dx, dy, dz)), MATCH_NOISE_M
-        overlaps &= miss < size
+        overlaps &= miss < (abs(growth) / 2 + NESTED_M if other else size)
         if both_named:
             noise += MATCH_NOISE_SHARE * size
         else:  # an obstacle may be any part of the thing
@@ -110,7 +113,7 @@ def _cost(track: np.void, box: np.void, dx: float, dy: float, dz: float) -> floa
         volume *= variance
         mismatch *= 1 + (growth / (MATCH_NOISE_M + SIZE_NOISE_SHARE * (size + growth / 2))) ** 2 / 2
     mismatch = 4 * math.log(mismatch)
-    if both_named and track["label"] != box["label"]:
+    if both_named and other:
         distance += OTHER_LABEL_COST + mismatch
     if (distance > GATE**2 and not overlaps) or not (named_track or sure):
         return np.inf

@@ -103,7 +103,7 @@ class RangeImage(NamedTuple):
         return frames
 
 
-@jit.inline
+@jit.inner
 def _direction(x: float, y: float, z: float, distance: float) -> tuple:
     """Row and column, with fractions. The bearing is measured along a square, which is cheap."""
     side = y / (abs(x) + abs(y) + F(1e-9))
@@ -137,7 +137,7 @@ def _draw(
             pixels[places[i]] = min(pixels[places[i]], codes[i])
 
 
-@jit.serial
+@jit.inner
 def _point(pixels: np.ndarray, place: int) -> tuple[float, float, float]:
     code = np.int64(pixels[place])
     sine = (place // COLUMNS + ((code >> 8 & 255) + 0.5) / 256) / (ROWS / 2) - 1
@@ -149,7 +149,7 @@ def _point(pixels: np.ndarray, place: int) -> tuple[float, float, float]:
     return x * scale, y * scale, sine * distance
 
 
-@jit.serial
+@jit.inner
 def moved(m: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
         m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3],
@@ -158,7 +158,7 @@ def moved(m: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, fl
     )
 
 
-@jit.serial
+@jit.inner
 def _held(pixels: np.ndarray, frame: np.ndarray, half: np.ndarray, places: np.ndarray) -> int:
     """List the pixels whose points lie in a box, and return their number."""
     cx, cy, cz = frame[0, 3], frame[1, 3], frame[2, 3]
@@ -195,7 +195,7 @@ def _scenery(pixels: np.ndarray, frames: np.ndarray, halves: np.ndarray, stride:
     return points[:count]
 
 
-@jit.serial
+@jit.inner
 def _verdict(pixels: np.ndarray, x: float, y: float, z: float) -> int:
     """Only rays on all four sides of a point can contradict it."""
     distance = math.sqrt(x * x + y * y + z * z) + 1e-9

@@ -46,33 +46,33 @@ TRACK = np.dtype(
 )
 
 
-@jit.serial
+@jit.inner
 def speed(track: np.void) -> float:
     x, y, z = filter.outward(track["axes"], track["state"][filter.VELOCITY])
     return (x * x + y * y + z * z) ** 0.5
 
 
-@jit.serial
+@jit.inner
 def speed_spread(track: np.void) -> float:
     """The velocity's standard deviation along the worse of the two level axes."""
     variances = track["state"][filter.VELOCITY_VAR]
     return max(variances[0], variances[1]) ** 0.5
 
 
-@jit.serial
+@jit.inner
 def is_fast(track: np.void) -> bool:
     """Whether a track's box moves beyond doubt."""
     return speed(track) > max(MOVING_M_S, 2 * speed_spread(track))
 
 
-@jit.serial
+@jit.inner
 def is_credible(track: np.void) -> bool:
     """Whether a track's velocity is known. An obstacle's box can move while the thing stands."""
     proven = track["label"] != UNNAMED or track["unproven_s"] < PROOF_S
     return track["timed"] and (proven or speed(track) < MOVING_M_S)
 
 
-@jit.serial
+@jit.inner
 def extent(axes: np.ndarray, size: np.ndarray, onto: np.ndarray, axis: int) -> float:
     """A box's width along one column of `onto`, with its corners taken to be round."""
     total = 0.0

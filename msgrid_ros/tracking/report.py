@@ -76,7 +76,7 @@ def _describe(
                 covariances[n, i, j] = total
 
 
-@jit.serial
+@jit.inner
 def _cover(track: np.void, box: np.void, axis: int) -> tuple[float, float]:
     """The track's centre and size along one axis, changed as little as covers the box."""
     axes, own = track["axes"], box["axes"]

@@ -60,7 +60,7 @@ class Surfaces(NamedTuple):
         return matrix, system[:, :6]
 
 
-@jit.serial
+@jit.inner
 def _find(slots: np.ndarray, keys: np.ndarray, level: int, x: float, y: float, z: float) -> tuple:
     """The key of a point's voxel, and the slot that has it or is free for it."""
     side = VOXELS_M[level]
@@ -95,7 +95,7 @@ def _fit(points: np.ndarray, slots: np.ndarray, keys: np.ndarray, shapes: np.nda
     return fine
 
 
-@jit.serial
+@jit.inner
 def _shape(shape: np.ndarray, count: float, thin: float) -> None:
     """Turn a voxel's sums into its shape. One that should hold no point gets a NaN."""
     x, y, z = shape[3, 0] / count, shape[3, 1] / count, shape[3, 2] / count

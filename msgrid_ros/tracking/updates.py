@@ -38,6 +38,8 @@ MAX_LEAD = 5.0
 """A label, or a front, gives way after this many sure boxes against it."""
 MAX_REVERSE_M_S = 3.0
 """A box that travels backwards faster has its ends mixed up."""
+PART_SHARE = 0.6
+"""A box under this share of a track's length shows only a part of its object."""
 
 
 @jit.serial
@@ -61,7 +63,7 @@ def advance(
         track["unproven_s"] += seconds
 
 
-@jit.serial
+@jit.inner
 def _doubt(track: np.void) -> None:
     filter.forget_velocity(track, FIRST_SPEED_M_S, 2 * CREEP_M_S)
     track["timed"], track["age_s"], track["unproven_s"] = False, 0.0, np.inf
@@ -90,6 +92,9 @@ def update(
         if track["label"] == UNNAMED:
             new |= named and not is_credible(track)
             _adopt(track, box, centre, variance)
+        elif named and _shows_a_part(track, box):
+            _vote_on_label(track, box)
+            _hold(track, box, centre, variance)
         elif named:
             _vote(track, box, axes)
             _refine(track, box, sensor, centre, variance)
@@ -116,7 +121,7 @@ def update(
     return max(1.0, min(MAX_ROUGHNESS, roughness))
 
 
-@jit.serial
+@jit.inner
 def _adopt(track: np.void, box: np.void, centre: np.ndarray, variance: np.ndarray) -> None:
     """A new track, or an obstacle's, takes the box's shape and label as they are.
 
@@ -143,7 +148,7 @@ def _adopt(track: np.void, box: np.void, centre: np.ndarray, variance: np.ndarra
     track["margin"] = box["margin"]
 
 
-@jit.serial
+@jit.inner
 def _refine(
     track: np.void, box: np.void, sensor: np.ndarray, centre: np.ndarray, variance: np.ndarray
 ) -> None:
@@ -161,7 +166,7 @@ def _refine(
         centre[axis] -= away * (excess - growth) / 2
 
 
-@jit.serial
+@jit.inner
 def _hold(track: np.void, box: np.void, centre: np.ndarray, variance: np.ndarray) -> None:
     """An obstacle stands in for a named track's box. It may be any part of the object."""
     for axis in range(3):
@@ -173,7 +178,7 @@ def _hold(track: np.void, box: np.void, centre: np.ndarray, variance: np.ndarray
         variance[axis] = (HOLD_NOISE_M + slack * (abs(miss) < slack)) ** 2
 
 
-@jit.serial
+@jit.inner
 def _surprises(track: np.void, centre: np.ndarray, variance: np.ndarray) -> int:
     """Along and across the track: 1 for a miss that is larger than the median, -1 for a smaller."""
     votes = 0
@@ -184,32 +189,44 @@ def _surprises(track: np.void, centre: np.ndarray, variance: np.ndarray) -> int:
     return votes
 
 
-@jit.serial
+@jit.inner
 def _centre(track: np.void, box: np.void, axis: int) -> float:
     return along(track["axes"], axis, box["centre"][0], box["centre"][1], box["centre"][2])
 
 
-@jit.serial
+@jit.inner
 def _sharpness(box: np.void) -> float:
     """1 for a score of 0, and one more each time that the doubt left by the score falls by e."""
     return 1 - math.log(max(1 - box["score"], 1e-6))
 
 
-@jit.serial
+@jit.inner
 def _noise(box: np.void, axis: int) -> float:
     return (NOISE_M + NOISE_SHARE * box["size"][axis]) / math.sqrt(_sharpness(box))
 
 
-@jit.serial
+@jit.inner
+def _shows_a_part(track: np.void, box: np.void) -> bool:
+    """Whether a box is of another class and far shorter, and cannot yet outvote the track's."""
+    outvoted = box["label"] != track["label"] and track["label_lead"] > box["score"]
+    return outvoted and box["size"][0] < PART_SHARE * track["size"][0]
+
+
+@jit.inner
+def _vote_on_label(track: np.void, box: np.void) -> None:
+    lead = track["label_lead"] + box["score"] * (1 if box["label"] == track["label"] else -1)
+    track["label"] = box["label"] if lead < 0 else track["label"]
+    track["label_lead"] = min(abs(lead), MAX_LEAD)
+
+
+@jit.inner
 def _vote(track: np.void, box: np.void, axes: np.ndarray) -> None:
     """Bring a named track's label, score and heading a step nearer to the box's."""
     track["sightings"] += 1
     early, score = 1 / track["sightings"], box["score"]
     track["score"] += max(early, SCORE_GAIN) * (score - track["score"])
     track["margin"] += max(early, SCORE_GAIN) * (box["margin"] - track["margin"])
-    lead = track["label_lead"] + (score if box["label"] == track["label"] else -score)
-    track["label"] = box["label"] if lead < 0 else track["label"]
-    track["label_lead"] = min(abs(lead), MAX_LEAD)
+    _vote_on_label(track, box)
 
     old, seen = track["axes"], box["axes"]
     agrees = math.copysign(1.0, along(old, 0, seen[0, 0], seen[1, 0], seen[2, 0]))
@@ -226,7 +243,7 @@ def _vote(track: np.void, box: np.void, axes: np.ndarray) -> None:
     filter.turn(track, axes)
 
 
-@jit.serial
+@jit.inner
 def _square_up(axes: np.ndarray) -> None:
     """Make a rotation matrix from its rough first and last columns."""
     for axis in (1, 2, 0):

@@ -199,10 +199,13 @@ def test_obstacles_and_tracks_are_in_json_bags_and_a_video(msgrid, tmp_path):
     assert len(bright) == 5 and min(bright[:4]) > 3 * bright[4] > 0
 
 
-def test_velocities_from_scans_without_times_name_the_rate_that_they_assume(msgrid, tmp_path):
+def test_velocities_from_scans_without_times_are_unknown_unless_the_rate_is_given(msgrid, tmp_path):
     write_files(tmp_path / "in", {f"{n}.bin": street_scan(time=n / 10).points for n in range(4)})
-    status, _, err = msgrid("detect", "in", "--json")
-    assert status == 0 and err.count("velocities rest on --rate 10") == 1
+    for options, known in ((), False), (("--rate", "10"), True):
+        status, out, err = msgrid("detect", "in", "--json", *options)
+        tracks = json.loads(out.splitlines()[-1])["tracks"]
+        assert status == 0 and any(track["velocity"] for track in tracks) == known
+        assert err.count("the scans have no times; give --rate") == (not known)
 
 
 @pytest.mark.parametrize("odometry", [True, False])

@@ -15,6 +15,7 @@ from msgrid_ros.ops import gpu
 from ops import cases
 
 SMALL = ["merge", "lookup-27", "members", "ball-max-16", "overlap", "suppress"]
+SMALL += ["bin", "describe-voxels", "describe-members-16"]
 
 
 def compile_instead(kernel, *args, run=triton.JITFunction.run, **options):

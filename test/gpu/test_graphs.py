@@ -43,7 +43,9 @@ def network(request):
     if getattr(request, "param", "") == "grown":
         settings = replace(
             settings,
-            first=replace(settings.first, scout=ScoutSettings(widths=(16, 16), keep_above=0.5)),
+            first=replace(
+                settings.first, scout=ScoutSettings(widths=(16, 16), keep_above=0.5, by_block=True)
+            ),
             proposals=replace(settings.proposals, runner_up=True),
             surface=replace(settings.surface, sized_grids=(8, 24)),
             head=replace(settings.head, verdict=True),
@@ -55,6 +57,7 @@ def network(request):
                 parameter *= 2
         if scout := network.first.scout:  # so that it drops some cells and speaks of the others
             scout.foreground[-1].weight.normal_()
+            scout.by_block.weight.normal_(std=0.3)
             scout.context.weight.normal_(std=0.1)
             logits = scout.eval()(network.first.grid(cloud_of(SCENE)))[1].logits
             scout.foreground[-1].bias -= logits.flatten().sort().values[5:7].mean()

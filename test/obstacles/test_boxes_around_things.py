@@ -120,7 +120,7 @@ def test_the_grid_finds_the_points_in_any_boxes(seed):
     centres = arc(0, rng.uniform(0, 112, (8, 1)), rng.uniform(0, 7, 8))
     boxes = np.column_stack((centres, rng.uniform(0, (3, 12, 4, 4, 0.4, 0.4, 7), (8, 7))))
     xy, z = np.repeat(centres, 300, axis=0) + rng.uniform(-5, 5, (2400, 2)), rng.uniform(1, 4, 2400)
-    cells = sort_into_cells(np.vstack((xy.T, z, z)).astype(np.float32), 5.0)
+    cells = sort_into_cells(np.vstack((xy.T, z, z)).astype(np.float32), (-np.inf, 0.2), 5.0)
     found, points = inside(cells, boxes, 0.2), cells.points[:, :3]
     assert sorted(cells.indices) == list(range(2400))
     assert found[contains(boxes, points, 0.199).any(axis=0)].all()

@@ -135,6 +135,69 @@ def test_the_carrier_is_nothing_and_a_person_beside_it_is_reported(sensor, behin
     assert (np.hypot(*(boxes[:, :2] - shift[:2] - (1, 1.65)).T) < 0.5).all()
 
 
+def test_the_top_of_a_childs_head_is_not_taken_for_the_bonnet():
+    scan = scan_of(Placed("pedestrian", 2.0, 0, size=(0.4, 0.4, 0.92)))
+    head = standing(scan)
+    assert head.sum() > 20 and np.ptp(scan.points[head, 2]) < 0.12
+    assert reported(detect(scan.points), scan.points[head]) > 0.95
+
+
+def test_what_looks_like_a_bonnet_is_reported_if_it_was_not_always_there():
+    bench = scan_of(Placed("wall", 2.25, 0, size=(0.4, 1.5, 0.9)))
+    top, detector = bench.points[standing(bench)], Detector(NETWORK, "cpu")
+    assert len(top) > 100 and reported(detect(bench.points), top) == 0
+    for _ in range(3):
+        detector(scan_of().points)
+    assert reported(detector(bench.points), top) > 0.95
+
+
+@pytest.mark.parametrize("rain", [0, 0.02])
+def test_a_fence_at_a_grazing_angle_is_not_taken_for_drops(rain):
+    scan = scan_of(Placed("wall", 12, 0.8, size=(12, 0.03, 1.8)), sensor=SPARSE)
+    points, rng = scan.points.copy(), np.random.default_rng(0)
+    early = rng.random(len(points)) < rain
+    points[early, :3] *= rng.uniform(0.1, 0.9, (early.sum(), 1))
+    assert reported(detect(points), points[standing(scan, SPARSE) & ~early]) > 0.9
+
+
+@pytest.mark.parametrize("x", [33, 38, 44])
+def test_a_far_car_that_one_beam_hits_is_not_taken_for_a_rise_in_the_road(x):
+    sensor = replace(SPARSE, height_m=1.4)
+    things = Placed("wall", x, 0, size=(4, 1.8, 1.3)), Placed("wall", 70, 0, size=(1, 6, 3))
+    scan = scan_of(*things, sensor=sensor)
+    car = standing(scan, sensor) & (scan.points[:, 0] < 50)
+    assert car.sum() >= 10 and reported(detect(scan.points), scan.points[car]) > 0.95
+
+
+@pytest.mark.parametrize("grade", [0, -8])
+def test_all_is_in_the_way_that_a_ground_filter_leaves(grade):
+    things = [Placed("car", x, y) for x in (-9, 6, 14) for y in (-4, 4)]
+    things += [Placed("wall", 9, 0, size=(1.2, 1, 0.4)), Placed("wall", 40, 0, size=(1, 2, 1))]
+    street = Street(grade_deg=grade, traffic=False, scenery=False, objects=tuple(things))
+    scan = street_scan(street=street)
+    points = scan.points[~scan.road & ((scan.points[:, 2] > -1.48) | (scan.points[:, 0] > 30))]
+    found = detect(points)
+    low = np.abs(points[:, 1]) < 1.1
+    assert not found.mounting.measured and reported(found, points[low]) > 0.95
+
+
+def test_a_high_vehicle_needs_no_setting_to_see_what_it_would_hit():
+    cab = Sensor(64, (-30, 10), height_m=3.2)
+    y, z = np.mgrid[-2:2:0.03, 2.5:2.8:0.1].reshape(2, -1)
+    beam = np.column_stack((np.full_like(y, 12), y, z, y))
+    for sensor, share in (cab, 1), (ROOF, 0):
+        bar = np.float32(beam - (0, 0, sensor.height_m, 0))
+        found = detect(np.vstack((scan_of(sensor=sensor).points, bar)))
+        assert found.occupied[-len(bar) :].mean() == share
+
+
+def test_a_cloud_in_feet_is_refused_and_one_from_a_pole_is_not():
+    with pytest.raises(MsgridError, match="sizes in feet"):
+        detect(street_scan().points / 0.3048)
+    empty = street_scan(sensor=Sensor(64, (-40, 0), height_m=5.7), street=Street(traffic=False))
+    assert len(detect(empty.points).obstacles)
+
+
 def test_what_stands_between_sensors_on_posts_is_reported():
     things = Placed("pedestrian", 4, 0.5), Placed("car", 9, 0.3)
     posts = [Sensor(32, (-45, 0), step_deg=0.4, height_m=3, x_m=x, y_m=y) for x, y in POSTS]

@@ -54,12 +54,28 @@ def merge(n, channels, dead=0.1, side=12):
     return "merge", (packed, torch.randn(n, channels))
 
 
+def describe_voxels(n, side):
+    _, (points, scene, corner, size, shape, _) = bin_points(n)
+    packed, values = plain.bin_points(
+        points * torch.tensor([9, 9, 1, 1, 1, 1, 1]), scene, corner * 12, size, shape * 12, 200.0
+    )
+    packed, means, _ = plain.merge(keys.snap(packed, (side,) * 3), values)
+    return "describe_voxels", (packed, means, corner * 12, size, side)
+
+
 def lookup(n, offsets, spacing=1, dead=0, side=12):
     known = random_keys(n, side).unique()
     queries = keys.snap(known, (spacing,) * 3).unique()
     padding = torch.full((dead,), keys.DEAD)
     steps = keys.window(*WINDOWS[offsets], (spacing,) * 3, CPU)
     return "lookup", (torch.cat([known, padding]), torch.cat([queries, padding]), steps)
+
+
+def search(n, side):
+    """As from voxels to their blocks, with some queries that are in no block."""
+    fine = random_keys(n, side).unique()
+    queries = torch.cat([keys.snap(fine, (4, 4, 4)), fine[:9], torch.tensor([keys.DEAD])])
+    return "search", (queries[: len(fine)].unique(), queries)
 
 
 def convolve(offsets, depth, width, outputs=300, fused=False):
@@ -83,6 +99,19 @@ def members(n, boxes, limit):
     axes = torch.linalg.qr(torch.randn(boxes, 3, 3)).Q
     reach = 0.2 + 3 * torch.rand(boxes, 3)
     return "members", (positions, spans[:boxes], lattice(boxes, side=5), axes, reach, limit)
+
+
+def describe_members(n, boxes, slots, channels):
+    rows = torch.randint(-n // 2, n, (boxes, slots), dtype=torch.int32).clamp(min=-1)
+    axes = torch.linalg.qr(torch.randn(boxes, 3, 3)).Q
+    places = torch.randn(n, 3) * torch.rand(n, 1) ** 4 * 30
+    return "describe_members", (
+        torch.randn(n, channels),
+        places,
+        rows,
+        random_boxes(boxes, spread=1),
+        axes,
+    )
 
 
 def ball_max(boxes, slots, channels, queries=35):
@@ -114,7 +143,9 @@ def attention(boxes, groups, heads, channels, spread=1):
     return "attention", (spread * torch.randn(boxes, sum(groups), 3, heads, channels), groups)
 
 
-DENSE_CASES = {  # only the CPU has kernels for these
+CPU_CASES = {  # only the CPU has kernels for these
+    "search": partial(search, 3000, 40),
+    "search-one": partial(search, 1, 9),
     "linear-48-96-gelu": partial(linear, (3, 70), 48, 96, "gelu"),
     "linear-7-35-relu": partial(linear, (131,), 7, 35, "relu"),
     "linear-no-bias": partial(linear, (2, 90), 48, 144, bias=False),
@@ -125,8 +156,15 @@ DENSE_CASES = {  # only the CPU has kernels for these
     "attention-peaked": partial(attention, 1, [40], 1, 8, spread=6),
     "attention-empty": partial(attention, 0, [8], 2, 24),
 }
-CPU_CASES = DENSE_CASES | {"bin": partial(bin_points, 900), "bin-empty": partial(bin_points, 0)}
 CASES = {
+    "bin": partial(bin_points, 900),
+    "bin-empty": partial(bin_points, 0),
+    "describe-voxels": partial(describe_voxels, 900, 1),
+    "describe-blocks": partial(describe_voxels, 900, 4),
+    "describe-no-voxels": partial(describe_voxels, 0, 1),
+    "describe-members-16": partial(describe_members, 300, 5, 40, 16),
+    "describe-members-21": partial(describe_members, 7, 2, 9, 21),
+    "describe-no-members": partial(describe_members, 7, 0, 9, 16),
     "merge": partial(merge, 2000, 5),
     "merge-wide-range": partial(merge, 500, 3, side=8000),
     "merge-no-values": partial(merge, 300, 0),

@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from msgrid_ros.ops import cpu, plain
+from msgrid_ros.runtime import threads
 from ops import cases
 
 EACH_OPERATION = [
@@ -20,6 +21,9 @@ EACH_OPERATION = [
     "linear-7-35-relu",
     "attention",
     "members",
+    "bin",
+    "describe-voxels",
+    "describe-members-16",
     "ball-max-48",
     "overlap",
     "suppress",
@@ -45,7 +49,9 @@ def test_inputs_may_be_strided_parameters_or_inference_tensors(name):
         cases.check(cpu, name)
 
 
-@pytest.mark.parametrize("name", ["merge", "overlap", *cases.DENSE_CASES])
+@pytest.mark.parametrize(
+    "name", ["merge", "overlap", *(n for n in cases.CPU_CASES if "search" not in n)]
+)
 def test_gradients_match_those_of_the_definition(name):
     operation, arguments = cases.build(name)
     arguments = [strided_parameter(a) if torch.is_tensor(a) else a for a in arguments]
@@ -61,12 +67,13 @@ def run(name):
 
 
 @pytest.mark.parametrize("name", EACH_OPERATION)
-def test_results_do_not_depend_on_threads(name, two_threads):
+def test_results_do_not_depend_on_threads(name, two_threads, monkeypatch):
+    monkeypatch.setattr(threads, "LEAST_SHARE_NS", 1e-3)
     kernel = run(name)
     with ThreadPoolExecutor(3) as callers:
         results = [call.result() for call in [callers.submit(kernel) for _ in range(9)]]
     torch.set_num_threads(1)
-    torch.testing.assert_close(results, [kernel()] * 9, rtol=0, atol=0)
+    torch.testing.assert_close(results, [kernel()] * 9, rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -132,6 +139,7 @@ def everything(x, rows, slots, keys, n):
     vectors.fill_rows(x, x, n, n)
     vectors.subtract_column_maxima(x, n, n)
     vectors.sum_columns(x, x, n, n)
+    vectors.average_runs(x, x, keys, rows, n, n)
     vectors.softmax_gradient(x, x, x, n, n)
     return vectors.compact(rows, n, rows, rows) + vectors.count_below(keys, n, n)
 

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from msgrid_ros.detections import Mounting
-from msgrid_ros.road import ground, survey
+from msgrid_ros.road import heights, survey
 from msgrid_ros.synthetic import Sensor, street_scan
 
 BAND = (0.15, 3.15)
@@ -78,7 +76,7 @@ def test_any_numbers_give_a_finite_answer(odd, spread, level):
 def test_the_number_of_threads_changes_nothing(street, monkeypatch):
     results = []
     for parts in (1, 5):
-        monkeypatch.setattr(ground, "jit", SimpleNamespace(threads=lambda n=parts: n))
+        monkeypatch.setattr(heights, "workers", lambda _, n=parts: n)
         results.append(survey(street.points, BAND))
     one, many = results
     assert (one.mounting, one.usable) == (many.mounting, many.usable)

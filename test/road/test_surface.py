@@ -76,7 +76,7 @@ def test_goes_straight_on_beyond_the_range():
 @given(st.integers(0, 1000))
 def test_bins_hold_their_lowest_points(seed):
     points = np.random.default_rng(seed).normal(0, (45, 45, 1, 1), (3000, 4)).astype(np.float32)
-    _, bins, lowest, _ = polar.level_and_bin(points, np.eye(4), np.array([0, 1001, 3000]))
+    _, bins, lowest, _ = polar.level_and_bin(points, np.eye(4), 2)
     ranges, inside = np.hypot(*points[:, :2].T), bins != polar.UNUSABLE
     assert (inside == (ranges <= polar.MAX_RANGE_M)).all()
     expected = np.full(polar.UNUSABLE, np.inf)

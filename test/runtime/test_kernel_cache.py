@@ -55,7 +55,7 @@ def edit(path, old, new):
         ("inner", "+ 10", "+ 20", (42, "compiled")),
         ("constants", "SCALE = 2", "SCALE = 3", (33, "compiled")),
         ("constants", "OFFSET = 0", "OFFSET = 1", (23, "compiled")),
-        ("inner", "serial", "inline", (22, "compiled")),
+        ("inner", "serial", "inner", (22, "compiled")),
         ("unrelated", "+ 1", "+ 2", (22, "loaded")),
         ("outer", "@jit", "# A comment.\n@jit", (22, "loaded")),
     ],

@@ -73,9 +73,9 @@ def test_the_scout_drops_the_voxels_of_its_weak_cells_only(network):
     torch.nn.init.normal_(scout.foreground[-1].weight)
     scout.keep_logit = scout(voxels)[1].logits.median().item()
     kept, overview = scout(voxels)
-    strong = overview.cells.keys[overview.logits[:, 0] > scout.keep_logit]
+    strong = overview.blocks.keys[overview.logits[:, 0] > scout.keep_logit]
     assert 0 < len(kept.keys) < len(voxels.keys)
-    assert torch.equal(kept.parents(overview.cells.spacing).keys, strong)
+    assert torch.equal(kept.parents(overview.blocks.spacing).keys, strong)
 
 
 @pytest.mark.parametrize("points", [CARS[:0], CARS])

@@ -26,10 +26,12 @@ def doctor(
     height: options.Height = None,
     ego_box: options.EgoBox = None,
     ego_box_frame: options.EgoBoxFrame = "",
+    base_frame: options.BaseFrame = "base_link",
     clearance: options.Clearance = None,
 ) -> None:
     """Check the installation, and a file or live topic, and say what to change."""
     from msgrid_ros import Detector, MsgridError
+    from msgrid_ros.checks import ego_box_frame as named_frame
     from msgrid_ros.cli.doctor import checks, specimens
     from msgrid_ros.cli.doctor.report import Report
 
@@ -49,16 +51,16 @@ def doctor(
             up=up,
             height=height,
             ego_box=ego_box,
-            ego_box_frame=ego_box_frame,
+            ego_box_frame=named_frame(ego_box_frame, base_frame),
             clearance=clearance,
         )
         checks.detector(report, detector, weights)
     if source or topic or live:
         with report.section("Clouds"):
             if source:
-                specimen = specimens.from_files(report, Path(source), topic, split)
+                specimen = specimens.from_files(report, Path(source), topic, split, base_frame)
             else:
-                specimen = specimens.from_topic(report, topic, seconds)
+                specimen = specimens.from_topic(report, topic, seconds, base_frame)
             checks.cloud(report, specimen)
     if detector and specimen:
         with report.section("Scene"):

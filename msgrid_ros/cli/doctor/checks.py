@@ -16,6 +16,7 @@ from msgrid_ros import Detector, Mounting, MsgridError, Pipeline, __version__
 from msgrid_ros.cli.doctor.carrier import carrier
 from msgrid_ros.cli.doctor.report import Report
 from msgrid_ros.cli.doctor.specimens import Specimen
+from msgrid_ros.obstacles import usual_clearance
 from msgrid_ros.ros.available import require_ros
 
 
@@ -92,9 +93,8 @@ def scene(report: Report, detector: Detector, specimen: Specimen, has_ego_box: b
         carrier(report, specimen.points, found)
     counts = Counter(found.labels.tolist()).most_common()
     report.note("objects", ", ".join(f"{label} {count}" for label, count in counts) or "none")
-    report.note(
-        "obstacles", f"{len(found.obstacles)}, up to {detector.clearance:g} m above the road"
-    )
+    clearance = detector.clearance or usual_clearance(mounting.sensor_height)
+    report.note("obstacles", f"{len(found.obstacles)}, up to {clearance:.3g} m above the road")
     took = float(np.median(seconds))
     advice = (
         "The node will skip clouds, and answer the newest. To answer all, give it more cores or a "

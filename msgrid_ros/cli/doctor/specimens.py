@@ -29,7 +29,9 @@ class Specimen(NamedTuple):
     sensors: np.ndarray | None = None
 
 
-def from_files(report: Report, path: Path, topic: str | None, split: str | None) -> Specimen:
+def from_files(
+    report: Report, path: Path, topic: str | None, split: str | None, base_frame: str
+) -> Specimen:
     source = open_source(path, topic, split)
     count = f"{source.count:,} cloud{'s' * (source.count > 1)}"
     examined = f"; the first {MOST_FRAMES} examined" if source.count > MOST_FRAMES else ""
@@ -38,7 +40,7 @@ def from_files(report: Report, path: Path, topic: str | None, split: str | None)
     if source.shortfall:
         report.note("incomplete", source.shortfall, "The recording or its copy was cut off.")
     stamps: list[int] = []
-    fullest, times, errors, rig = None, [], [], Rig()
+    fullest, times, errors, rig = None, [], [], Rig(base_frame=base_frame)
     for frame in islice(_frames(source, rig), MOST_FRAMES):
         if frame.message is not None and not stamps:
             _layout(report, frame.message)
@@ -69,10 +71,10 @@ def _frames(source: Source, rig: Rig) -> Iterator[Frame]:
                 rig.transforms.add(event)
 
 
-def from_topic(report: Report, topic: str | None, seconds: float) -> Specimen:
+def from_topic(report: Report, topic: str | None, seconds: float, base_frame: str) -> Specimen:
     from msgrid_ros.ros.probe import listen
 
-    heard = listen(topic, seconds)
+    heard = listen(topic, seconds, base_frame)
     topics = ", ".join(heard.cloud_topics)
     if not heard.publishers and heard.cloud is None:
         fault = (

@@ -10,12 +10,12 @@ from msgrid_ros.runtime import jit
 
 def array(tensor: Tensor, dtype: type = np.float32) -> np.ndarray:
     """A contiguous array, which is a view unless the layout or the type had to change."""
-    return np.ascontiguousarray(tensor.numpy(force=True), dtype)
+    return np.ascontiguousarray((tensor.data if tensor.requires_grad else tensor).numpy(), dtype)
 
 
-def widened(tensor: Tensor) -> np.ndarray:
+def widened(tensor: Tensor, lanes: int = LANES) -> np.ndarray:
     """A float32 array whose last axis is padded with zeros to whole vectors."""
-    spare = -tensor.shape[-1] % LANES
+    spare = -tensor.shape[-1] % lanes
     return array(torch.nn.functional.pad(tensor, (0, spare)) if spare else tensor)
 
 
@@ -29,7 +29,7 @@ def carry_gradient(*tensors: Tensor | None) -> bool:
     return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
 
 
-@jit.serial
+@jit.inner
 def aligned(rows: int, columns: int) -> np.ndarray:
     """An empty float32 matrix that starts on a vector's boundary, which Numba's own do not."""
     buffer = np.empty(rows * columns + LANES, np.float32)
@@ -37,7 +37,7 @@ def aligned(rows: int, columns: int) -> np.ndarray:
     return buffer[skip : skip + rows * columns].reshape(rows, columns)
 
 
-@jit.serial
+@jit.inner
 def count_to(n: int) -> np.ndarray:
     """The list of rows that makes a sparse product a dense one."""
     order = np.empty(n, np.int32)

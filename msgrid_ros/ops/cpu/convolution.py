@@ -3,7 +3,6 @@ listed and multiplied in registers, so that nothing is gathered into memory or s
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from msgrid_ros.ops import plain
@@ -11,6 +10,7 @@ from msgrid_ros.ops.cpu.arrays import array, narrowed, widened
 from msgrid_ros.ops.cpu.llvm import PANEL
 from msgrid_ros.ops.cpu.vectors import add_outer_products, add_products, claim, compact, fill_rows
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import spread, workers
 
 TILE = 256
 """Output rows that stay in the cache while all their offsets are added."""
@@ -20,6 +20,8 @@ SLAB = 4 * TILE
 
 _COUNTER_GAP = 16
 """Keeps the workers' counters on different cache lines."""
+_PRODUCTS_PER_NS = 200
+"""Roughly, for a table that is half empty."""
 _ABSENT = np.empty(0, np.float32)
 
 
@@ -43,7 +45,7 @@ def convolve(
         _ABSENT if residual is None else widened(residual).reshape(-1),
         relu,
         out.numpy(),
-        jit.threads(),
+        workers(table.numel() * (1 + matrices[0].size / _PRODUCTS_PER_NS)),
     )
     return narrowed(out, weight.shape[2])
 
@@ -52,7 +54,8 @@ def convolve_weight_gradient(features: Tensor, table: Tensor, gradient: Tensor) 
     right = widened(gradient.float())
     slabs = min(MOST_SLABS, 1 + table.shape[1] // SLAB)
     parts = torch.empty(slabs, len(table), features.shape[1], right.shape[1], dtype=torch.float32)
-    _weight_gradient(array(features.float()), array(table, np.int32), right, parts.numpy())
+    left, threads = array(features.float()), min(slabs, workers())
+    _weight_gradient(left, array(table, np.int32), right, parts.numpy(), threads)
     return narrowed(torch.from_numpy(parts.numpy().sum(axis=0)), gradient.shape[1])
 
 
@@ -65,28 +68,16 @@ def _convolve(
     residual: np.ndarray,
     relu: bool,
     out: np.ndarray,
-    workers: int,
+    threads: int,
 ) -> None:
-    """Each worker owns a stretch of rows, as in the layer before, and then helps with the rest."""
-    tiles = len(out) // (workers * TILE) + 1  # in each stretch
-    rows = len(out) // (workers * tiles) + 1  # in each tile, at most TILE
-    taken = np.empty((workers, _COUNTER_GAP), np.int64)
-    for owner in range(workers):
-        taken[owner, 0] = 0
-    for worker in prange(workers):
-        pairs = np.empty((2, rows), np.int32)
-        for turn in range(workers):
-            stretch = (np.int64(worker) + turn) % workers
-            for _ in range(tiles):
-                tile = claim(taken[stretch])
-                start = (stretch * tiles + tile) * rows
-                if tile >= tiles or start >= len(out):
-                    break
-                _convolve_tile(features, table, weight, bias, residual, relu, out, start, pairs)
+    taken = np.zeros((threads, _COUNTER_GAP), np.int64)
+    spread(_convolve_tiles, threads, features, table, weight, bias, residual, relu, out, taken)
 
 
-@jit.serial
-def _convolve_tile(
+@jit.inner
+def _convolve_tiles(
+    part: int,
+    parts: int,
     features: np.ndarray,
     table: np.ndarray,
     weight: np.ndarray,
@@ -94,36 +85,58 @@ def _convolve_tile(
     residual: np.ndarray,
     relu: bool,
     out: np.ndarray,
-    start: int,
-    pairs: np.ndarray,
+    taken: np.ndarray,
 ) -> None:
+    """Each thread owns a stretch of rows, as in the layer before, and then helps with the rest."""
     offsets, depth, width = weight.shape
-    tile, sources, targets = out[start : start + pairs.shape[1]], pairs[0], pairs[1]
-    fill_rows(tile, bias, len(tile), width)
-    for k in range(offsets):
-        count = compact(table[k, start:], len(tile), sources, targets)
-        for first in range(0, width, PANEL):
-            columns, matrix = min(PANEL, width - first), weight[k, 0, first:]
-            add_products(
-                tile[0, first:], features, matrix, sources, targets, count, depth, width, columns
-            )
-    flat, added = tile.reshape(-1), residual[start * width : start * width + tile.size]
-    for i in range(len(added)):
-        flat[i] += added[i]
-    if relu:
-        for i in range(len(flat)):
-            flat[i] = np.float32(0) if flat[i] < 0 else flat[i]
+    tiles = len(out) // (parts * TILE) + 1  # in each stretch
+    rows = len(out) // (parts * tiles) + 1  # in each tile, at most TILE
+    sources, targets = np.empty(rows, np.int32), np.empty(rows, np.int32)
+    stretch = part
+    while stretch < part + parts:
+        number = claim(taken[stretch % parts])
+        start = (stretch % parts * tiles + number) * rows
+        if number >= tiles or start >= len(out):
+            stretch += 1
+            continue
+        tile = out[start : start + rows]
+        fill_rows(tile, bias, len(tile), width)
+        for k in range(offsets):
+            count = compact(table[k, start:], len(tile), sources, targets)
+            for first in range(0, width, PANEL):
+                columns, left, right = min(PANEL, width - first), features, weight[k, 0, first:]
+                add_products(
+                    tile[0, first:], left, right, sources, targets, count, depth, width, columns
+                )
+        flat, added = tile.reshape(-1), residual[start * width : start * width + tile.size]
+        for i in range(len(added)):
+            flat[i] += added[i]
+        if relu:
+            for i in range(len(flat)):
+                flat[i] = np.float32(0) if flat[i] < 0 else flat[i]
 
 
 @jit.parallel
 def _weight_gradient(
-    features: np.ndarray, table: np.ndarray, gradient: np.ndarray, parts: np.ndarray
+    features: np.ndarray, table: np.ndarray, gradient: np.ndarray, sums: np.ndarray, threads: int
 ) -> None:
-    for slab in prange(len(parts)):
-        _sum_slab(features, table, gradient, parts[slab], np.int64(slab), len(parts))
+    spread(_sum_slabs, threads, features, table, gradient, sums)
 
 
-@jit.serial
+@jit.inner
+def _sum_slabs(
+    part: int,
+    parts: int,
+    features: np.ndarray,
+    table: np.ndarray,
+    gradient: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    for slab in range(part, len(sums), parts):
+        _sum_slab(features, table, gradient, sums[slab], slab, len(sums))
+
+
+@jit.inner
 def _sum_slab(
     features: np.ndarray,
     table: np.ndarray,
@@ -134,7 +147,7 @@ def _sum_slab(
 ) -> None:
     offsets, depth, width = out.shape
     sources, targets = np.empty(TILE, np.int32), np.empty(TILE, np.int32)
-    out.reshape(-1)[:] = 0
+    out.fill(0)
     for start in range(slab * TILE, len(gradient), slabs * TILE):
         for k in range(offsets):
             count = compact(table[k, start:], min(TILE, len(gradient) - start), sources, targets)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from msgrid_ros.ops import plain
@@ -15,12 +14,14 @@ from msgrid_ros.ops.cpu.functions import gelu
 from msgrid_ros.ops.cpu.llvm import LANES, PANEL
 from msgrid_ros.ops.cpu.vectors import add_products, fill_rows
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
 
 TILE = 48
 """Rows at a time."""
 FEWEST_ROWS = 2 * TILE
 """Fewer do not repay rearranging the weight."""
 
+_PRODUCTS_PER_NS = 100
 _ACTIVATIONS = (None, "relu", "gelu")
 
 
@@ -38,7 +39,7 @@ def linear(
         np.zeros(len(weight), np.float32) if bias is None else array(bias),
         _ACTIVATIONS.index(activation),
         out.numpy().reshape(len(rows), len(weight)),
-        jit.threads(),
+        workers(len(rows) * (weight.numel() / _PRODUCTS_PER_NS + len(weight) / 4)),
     )
     return out
 
@@ -63,26 +64,32 @@ class _Linear(torch.autograd.Function):
 
 @jit.parallel
 def _linear(
-    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, kind: int, out: np.ndarray, workers: int
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, kind: int, out: np.ndarray, threads: int
 ) -> None:
-    share = len(x) // workers + 1
-    for worker in prange(workers):
-        start = np.int64(worker) * share
-        _linear_rows(x[start : start + share], weight, bias, kind, out[start : start + share])
+    spread(_linear_rows, threads, x, weight, bias, kind, out)
 
 
-@jit.serial
+@jit.inner
 def _linear_rows(
-    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, kind: int, out: np.ndarray
+    part: int,
+    parts: int,
+    x: np.ndarray,
+    weight: np.ndarray,
+    bias: np.ndarray,
+    kind: int,
+    out: np.ndarray,
 ) -> None:
     outputs, depth = weight.shape
     width = -(-outputs // LANES) * LANES
     matrix, spare, order = aligned(depth + 1, width), aligned(TILE, width), count_to(TILE)
     for i in range(depth + 1):  # transposed and padded, with the bias as its last row
-        for o in range(width):
-            matrix[i, o] = 0 if o >= outputs else weight[o, i] if i < depth else bias[o]
-    for start in range(0, len(x), TILE):
-        rows = min(TILE, len(x) - start)
+        for o in range(outputs):
+            matrix[i, o] = weight[o, i] if i < depth else bias[o]
+        for o in range(width - outputs):
+            matrix[i, np.uint64(outputs + o)] = 0
+    begin, end = share(len(x), part, parts)
+    for start in range(begin, end, TILE):
+        rows = min(TILE, end - start)
         tile = out[start : start + rows] if width == outputs else spare[:rows]
         fill_rows(tile, matrix[depth], rows, width)
         for first in range(0, width, PANEL):

@@ -16,7 +16,7 @@ _ERFC_SCALE = 0.3275911
 """Abramowitz and Stegun's formula 7.1.26."""
 
 
-@jit.inline
+@jit.inner
 def exp2(x: _F) -> _F:
     """2^x for x ≤ 0, in arithmetic that vectorises, and never so small as to be subnormal."""
     x = _F(-60) if x < -60 else x
@@ -26,7 +26,7 @@ def exp2(x: _F) -> _F:
     return fraction * np.int32((np.int32(whole) + 127) << 23).view(_F)
 
 
-@jit.inline
+@jit.inner
 def gelu(x: _F) -> _F:
     t, (a, b, c, d, e) = _F(1) / (_F(1) + _F(_ERFC_SCALE / math.sqrt(2)) * abs(x)), _ERFC
     erfc = ((((a * t + b) * t + c) * t + d) * t + e) * t * exp2(x * x * _F(-0.5 / math.log(2)))

@@ -2,13 +2,13 @@
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from msgrid_ros.ops.cpu.arrays import array
 from msgrid_ros.ops.cpu.vectors import KEYS_AT_ONCE, count_below
 from msgrid_ros.ops.keys import DEAD
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
 
 _END = np.full(KEYS_AT_ONCE + 1, np.iinfo(np.int64).max)
 """Stands after the keys, so that no search runs past them."""
@@ -17,46 +17,91 @@ _END = np.full(KEYS_AT_ONCE + 1, np.iinfo(np.int64).max)
 def lookup(keys: Tensor, queries: Tensor, steps: Tensor) -> Tensor:
     table = torch.empty(len(steps), len(queries), dtype=torch.int32)
     ended = np.concatenate([array(keys, np.int64), _END])
-    _lookup(ended, array(queries, np.int64), array(steps, np.int64), table.numpy(), jit.threads())
+    threads = workers(2 * table.numel())
+    _lookup(ended, array(queries, np.int64), array(steps, np.int64), table.numpy(), threads)
     return table
+
+
+def search(keys: Tensor, queries: Tensor) -> Tensor:
+    ended = np.concatenate([array(keys, np.int64), _END])
+    return torch.from_numpy(_search(ended, len(keys), array(queries, np.int64)))
+
+
+@jit.serial
+def _search(keys: np.ndarray, size: int, queries: np.ndarray) -> np.ndarray:
+    """Most queries lie just past the one before, where a single comparison finds them."""
+    rows, place, before = np.empty(len(queries), np.int64), 0, DEAD
+    for m, query in enumerate(queries):
+        passed = count_below(keys, place, query)
+        place += passed
+        if query < before or passed == KEYS_AT_ONCE:
+            place, left = 0, size
+            while left:
+                half = (left + 1) // 2
+                place += half * (keys[np.uint64(place + half - 1)] < query)
+                left -= half
+        rows[m], before = min(place, size - 1), query
+    return rows
 
 
 @jit.parallel
 def _lookup(
-    keys: np.ndarray, queries: np.ndarray, steps: np.ndarray, table: np.ndarray, workers: int
+    keys: np.ndarray, queries: np.ndarray, steps: np.ndarray, table: np.ndarray, threads: int
 ) -> None:
-    share = len(queries) // workers + 1
-    for worker in prange(workers):
-        start = np.int64(worker) * share
-        _join(keys, queries[start : start + share], steps, table, start)
+    spread(_join, threads, keys, queries, steps, table)
 
 
-@jit.serial
+@jit.inner
 def _join(
-    keys: np.ndarray, queries: np.ndarray, steps: np.ndarray, table: np.ndarray, start: int
+    part: int,
+    parts: int,
+    keys: np.ndarray,
+    queries: np.ndarray,
+    steps: np.ndarray,
+    table: np.ndarray,
 ) -> None:
     """Steps come in runs along the innermost axis. Only the first of each needs a search."""
     run = 1
     while run < len(steps) and steps[run] - steps[run - 1] == steps[1] - steps[0]:
         run += 1
-    cursors = np.zeros(len(steps), np.uint64)
-    for m in range(len(queries)):
-        query, column = queries[m], np.uint64(start + m)
-        if query == DEAD:
-            table[:, column] = -1
-            continue
-        place, left = np.uint64(0), 0
+    begin, end = share(len(queries), part, parts)
+    while end > begin and queries[end - 1] == DEAD:
+        end -= 1
         for k in range(len(steps)):
-            wanted = query + steps[k]
-            if left == 0:
-                place, passed, left = cursors[k], KEYS_AT_ONCE, run
-                while passed == KEYS_AT_ONCE:
-                    passed = count_below(keys, place, wanted)
-                    place += np.uint64(passed)
-                cursors[k] = place
-            while keys[place] < wanted:
-                place += np.uint64(1)
-            found = keys[place] == wanted
-            table[k, column] = np.int32(place) | (np.int32(found) - 1)
-            place += np.uint64(found)
-            left -= 1
+            table[k, end] = -1
+    cursors = np.zeros(len(steps), np.uint64)
+    if run == 3 and len(steps) % 3 == 0:  # the usual windows, for which the loops are unrolled
+        _join_runs(keys, queries, steps, table, cursors, begin, end, 3)
+    else:
+        run = 1 if len(steps) % run else run
+        _join_runs(keys, queries, steps, table, cursors, begin, end, run)
+
+
+@jit.inner
+def _join_runs(
+    keys: np.ndarray,
+    queries: np.ndarray,
+    steps: np.ndarray,
+    table: np.ndarray,
+    cursors: np.ndarray,
+    begin: int,
+    end: int,
+    run: int,
+) -> None:
+    runs = len(steps) // run
+    for m in range(np.uint64(begin), np.uint64(end)):
+        query = queries[m]
+        for r in range(runs):
+            place, passed, first = cursors[r], KEYS_AT_ONCE, np.uint64(r * run)
+            while passed == KEYS_AT_ONCE:
+                passed = count_below(keys, place, query + steps[first])
+                place += np.uint64(passed)
+            cursors[r] = place
+            for i in range(run):
+                k = first + np.uint64(i)
+                wanted = query + steps[k]
+                while keys[place] < wanted:
+                    place += np.uint64(1)
+                found = keys[place] == wanted
+                table[k, m] = np.int32(place) | (np.int32(found) - 1)
+                place += np.uint64(found)

@@ -59,14 +59,14 @@ def _suppress(boxes: np.ndarray, live: np.ndarray, threshold: float, kept: np.nd
                 count += 1
 
 
-@jit.serial
+@jit.inner
 def _apart(a: np.ndarray, m: int, b: np.ndarray, n: int) -> bool:
     """Whether circles around two footprints miss each other, as (r + s)² ≤ 2 (r² + s²)."""
     diagonals = a[m, 3] ** 2 + a[m, 4] ** 2 + b[n, 3] ** 2 + b[n, 4] ** 2
     return (a[m, 0] - b[n, 0]) ** 2 + (a[m, 1] - b[n, 1]) ** 2 > diagonals / 2
 
 
-@jit.serial
+@jit.inner
 def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
     """The sum over b's edges that `plain.footprint_overlap` explains."""
     cos, sin, dx, dy = math.cos(a[8]), math.sin(a[8]), b[0] - a[0], b[1] - a[1]
@@ -87,7 +87,7 @@ def _shared_area(a: np.ndarray, b: np.ndarray) -> float:
     return 0.0 if area < 0 else area
 
 
-@jit.serial
+@jit.inner
 def _crossings(
     start: float, step: float, half: float, low: float, high: float
 ) -> tuple[float, float]:

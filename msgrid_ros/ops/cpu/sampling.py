@@ -2,12 +2,12 @@
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from msgrid_ros.ops.cpu.arrays import array
 from msgrid_ros.ops.keys import BITS, SCENE_SHIFT
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import spread, workers
 
 _MASK = (1 << BITS) - 1
 
@@ -18,7 +18,7 @@ def farthest_points(positions: Tensor, weights: Tensor, count: int) -> Tensor:
 
 def ball_query(positions: Tensor, centres: Tensor, radii: Tensor, limit: int) -> Tensor:
     out = np.full((*radii.shape, limit), -1)
-    _ball_query(array(positions.mT), array(centres), array(radii), out)
+    _ball_query(array(positions.mT), array(centres), array(radii), out, workers())
     return torch.from_numpy(out)
 
 
@@ -61,10 +61,22 @@ def _farthest_points(columns: np.ndarray, weights: np.ndarray, count: int) -> np
 
 @jit.parallel
 def _ball_query(
-    columns: np.ndarray, centres: np.ndarray, radii: np.ndarray, out: np.ndarray
+    columns: np.ndarray, centres: np.ndarray, radii: np.ndarray, out: np.ndarray, threads: int
 ) -> None:
-    for ball in prange(radii.size):
-        b, m = divmod(np.int64(ball), radii.shape[1])
+    spread(_fill_balls, threads, columns, centres, radii, out)
+
+
+@jit.inner
+def _fill_balls(
+    part: int,
+    parts: int,
+    columns: np.ndarray,
+    centres: np.ndarray,
+    radii: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for ball in range(part, radii.size, parts):
+        b, m = divmod(ball, radii.shape[1])
         xs, ys, zs, (x, y, z) = columns[b, 0], columns[b, 1], columns[b, 2], centres[b, m]
         bound, found = radii[b, m] * radii[b, m], 0
         for i in range(len(xs)):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from msgrid_ros.ops import plain
@@ -16,6 +15,7 @@ from msgrid_ros.ops.cpu.arrays import aligned, array, count_to
 from msgrid_ros.ops.cpu.functions import exp2
 from msgrid_ros.ops.cpu.llvm import LANES, PANEL
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
 
 QUERIES = min(PANEL, 2 * LANES)
 _Q, _K, _V = range(3)
@@ -31,7 +31,7 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, qkv: Tensor, bounds: np.ndarray) -> Tensor:
         out = qkv.new_empty(qkv[:, :, _Q].shape)
-        _forward(array(qkv), bounds, out.numpy())
+        _forward(array(qkv), bounds, out.numpy(), workers(qkv.numel()))
         ctx.save_for_backward(qkv)
         ctx.bounds = bounds
         return out
@@ -40,29 +40,50 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         (qkv,) = ctx.saved_tensors
         of_qkv = qkv.new_empty(qkv.shape)
-        _backward(array(qkv), ctx.bounds, array(gradient), of_qkv.numpy())
+        _backward(array(qkv), ctx.bounds, array(gradient), of_qkv.numpy(), workers())
         return of_qkv, None
 
 
 @jit.parallel
-def _forward(qkv: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
-    for task in prange(len(qkv) * qkv.shape[3]):
-        r, head = divmod(np.int64(task), qkv.shape[3])
+def _forward(qkv: np.ndarray, bounds: np.ndarray, out: np.ndarray, threads: int) -> None:
+    spread(_forward_heads, threads, qkv, bounds, out)
+
+
+@jit.inner
+def _forward_heads(
+    part: int, parts: int, qkv: np.ndarray, bounds: np.ndarray, out: np.ndarray
+) -> None:
+    for task in range(*share(len(qkv) * qkv.shape[3], part, parts)):
+        r, head = divmod(task, qkv.shape[3])
         for group in range(len(bounds) - 1):
             start, stop = bounds[group], bounds[group + 1]
             _attend(qkv[r, start:stop, :, head], out[r, start:stop, head])
 
 
 @jit.parallel
-def _backward(qkv: np.ndarray, bounds: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> None:
-    for task in prange(len(qkv) * qkv.shape[3]):
-        r, head = divmod(np.int64(task), qkv.shape[3])
+def _backward(
+    qkv: np.ndarray, bounds: np.ndarray, gradient: np.ndarray, out: np.ndarray, threads: int
+) -> None:
+    spread(_backward_heads, threads, qkv, bounds, gradient, out)
+
+
+@jit.inner
+def _backward_heads(
+    part: int,
+    parts: int,
+    qkv: np.ndarray,
+    bounds: np.ndarray,
+    gradient: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for task in range(*share(len(qkv) * qkv.shape[3], part, parts)):
+        r, head = divmod(task, qkv.shape[3])
         for group in range(len(bounds) - 1):
             rows = slice(bounds[group], bounds[group + 1])
             _differentiate(qkv[r, rows, :, head], gradient[r, rows, head], out[r, rows, :, head])
 
 
-@jit.serial
+@jit.inner
 def _attend(qkv: np.ndarray, out: np.ndarray) -> None:
     """(n, D) from one head's (n, 3, D)."""
     points, depth = out.shape
@@ -72,7 +93,7 @@ def _attend(qkv: np.ndarray, out: np.ndarray) -> None:
         _write(out[start : start + QUERIES], _sum_over_keys(values, weights).T, shares)
 
 
-@jit.serial
+@jit.inner
 def _differentiate(qkv: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> None:
     """The gradient of `_attend`'s input. The weights are computed again."""
     points, depth = gradient.shape
@@ -92,7 +113,7 @@ def _differentiate(qkv: np.ndarray, gradient: np.ndarray, out: np.ndarray) -> No
     _write(out[:, _V], of_values, np.ones(points, np.float32))
 
 
-@jit.serial
+@jit.inner
 def _weights(keys: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Softmax's (n, QUERIES) numerators, and the reciprocals of their column sums."""
     points, depth = keys.shape
@@ -108,7 +129,7 @@ def _weights(keys: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndar
     return weights, totals
 
 
-@jit.serial
+@jit.inner
 def _add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
     (rows, depth), width, order = left.shape, out.shape[1], count_to(len(left))
     for first in range(0, width, PANEL):
@@ -116,7 +137,7 @@ def _add_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
         vectors.add_products(target, left, matrix, order, order, rows, depth, width, columns)
 
 
-@jit.serial
+@jit.inner
 def _sum_over_keys(left: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """`left.T @ weights`."""
     (points, depth), order = left.shape, count_to(len(left))
@@ -125,7 +146,7 @@ def _sum_over_keys(left: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return sums
 
 
-@jit.serial
+@jit.inner
 def _zeros(rows: int, columns: int) -> np.ndarray:
     matrix = aligned(rows, columns)
     flat = matrix.reshape(-1)
@@ -134,7 +155,7 @@ def _zeros(rows: int, columns: int) -> np.ndarray:
     return matrix
 
 
-@jit.serial
+@jit.inner
 def _padded(matrix: np.ndarray, rows: int, columns: int) -> np.ndarray:
     out = _zeros(rows, columns)
     for row in range(matrix.shape[0]):
@@ -143,7 +164,7 @@ def _padded(matrix: np.ndarray, rows: int, columns: int) -> np.ndarray:
     return out
 
 
-@jit.serial
+@jit.inner
 def _write(out: np.ndarray, matrix: np.ndarray, scales: np.ndarray) -> None:
     """The inverse of `_padded`, with a factor for each row."""
     for row in range(out.shape[0]):

@@ -1,7 +1,6 @@
 """The kernels' innermost loops, written as LLVM vector code because Numba would not find them.
 
-Arrays are contiguous, widths are whole vectors, and nothing here checks bounds. Numba's cache does
-not notice a change to this file: after one, delete `__pycache__`.
+Arrays are contiguous, widths are whole vectors, and nothing here checks bounds.
 """
 
 from llvmlite import ir
@@ -10,7 +9,7 @@ from numba import types
 
 from msgrid_ros.ops.cpu.llvm import AVX512, FLOATS, I32, I64, INTS, LANES, Code, Operands, emitted
 
-KEYS_AT_ONCE = 8
+KEYS_AT_ONCE = MEANS_AT_ONCE = 8
 
 
 @emitted(types.void)
@@ -102,6 +101,39 @@ def count_below(code: Code, keys: Value, start: Value, bound: Value) -> Value:
     """How many of the `KEYS_AT_ONCE` int64 keys from `start` are below a bound."""
     vector = code.load(code.at(keys, start), ir.VectorType(I64, KEYS_AT_ONCE))
     return code.count(code.ir.icmp_signed("<", vector, code.splat(bound, KEYS_AT_ONCE)))
+
+
+@emitted(types.void)
+def average_runs(
+    code: Code, means: Value, values: Value, keys: Value, rows: Value, size: Value, width: Value
+) -> None:
+    """For each run of equal int64 `keys`, the mean of `values[rows]`, summed in float64.
+
+    Each row stores its run's mean so far, so that no branch depends on the runs' lengths.
+    """
+    double = ir.DoubleType()
+    singles, doubles = (ir.VectorType(kind, MEANS_AT_ONCE) for kind in (ir.FloatType(), double))
+    with code.loop(I64(0), width, MEANS_AT_ONCE) as (column, _):
+        state = [code.variable(v) for v in (I64(-1), I64(0), I64(0), doubles(None))]
+        with code.loop(I64(0), size) as (place, _):
+            run, first, before, total = map(code.ir.load, state)
+            key = code.ir.load(code.at(keys, place))
+            fresh = code.ir.or_(
+                code.ir.icmp_signed("!=", key, before), code.ir.icmp_signed("==", place, I64(0))
+            )
+            run = code.ir.add(run, code.ir.zext(fresh, I64))
+            first = code.ir.select(fresh, place, first)
+            row = code.load(
+                code.row(code.at(values, column), code.index(rows, place), width), singles
+            )
+            kept = code.splat(code.ir.sub(code.ir.zext(fresh, I64), I64(1)), MEANS_AT_ONCE)
+            total = code.ir.bitcast(code.ir.and_(code.ir.bitcast(total, kept.type), kept), doubles)
+            total = code.ir.fadd(total, code.ir.fpext(row, doubles))
+            count = code.ir.sitofp(code.ir.sub(code.ir.add(place, I64(1)), first), double)
+            mean = code.ir.fmul(total, code.splat(code.ir.fdiv(double(1), count), MEANS_AT_ONCE))
+            code.store(code.ir.fptrunc(mean, singles), code.row(code.at(means, column), run, width))
+            for value, variable in zip((run, first, key, total), state, strict=True):
+                code.ir.store(value, variable)
 
 
 @emitted(types.int64)

@@ -1,13 +1,19 @@
 """Binning points, and merging rows by key with a radix sort, one pass for each coordinate."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from msgrid_ros.ops import plain
-from msgrid_ros.ops.cpu.arrays import array, carry_gradient
+from msgrid_ros.ops.cpu.arrays import array, carry_gradient, narrowed, widened
+from msgrid_ros.ops.cpu.vectors import MEANS_AT_ONCE, average_runs
 from msgrid_ros.ops.keys import BITS, DEAD
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
+
+F: Any = np.float32
 
 _DIGITS = 1 << BITS
 
@@ -16,49 +22,124 @@ def bin_points(
     points: Tensor, scene: Tensor, corner: Tensor, size: Tensor, shape: Tensor, range_m: float
 ) -> tuple[Tensor, Tensor]:
     keys, values = torch.empty(len(points), dtype=torch.int64), torch.empty(len(points), 8)
-    grid = array(corner, np.float64), array(size, np.float64), array(shape), float(range_m)
-    _bin(array(points), array(scene, np.int64), *grid, keys.numpy(), values.numpy())
+    grid = (*_exact(corner, size), tuple(array(shape))), F(range_m)
+    given = array(points).reshape(-1), array(scene, np.int64), *grid
+    _bin(*given, keys.numpy(), values.numpy().reshape(-1), workers(3 * len(points)))
     return keys, values
 
 
 def merge(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     if carry_gradient(values):
         return plain.merge(keys, values)
-    ordered, rows = _sort(array(keys, np.int64))
-    unique, means, counts = _average(ordered, rows, array(values.float()))
-    return torch.from_numpy(unique), torch.from_numpy(means), torch.from_numpy(counts)
+    merged = _merge(array(keys, np.int64), widened(values.float(), MEANS_AT_ONCE))
+    unique, means, counts = map(torch.from_numpy, merged)
+    return unique, narrowed(means, values.shape[1]), counts
 
 
-@jit.serial
+def describe_voxels(keys: Tensor, means: Tensor, corner: Tensor, size: Tensor, side: int) -> Tensor:
+    out = torch.empty(len(keys), 8)
+    given = array(keys, np.int64), array(means).reshape(-1), *_exact(corner, size), side
+    _describe(*given, out.numpy().reshape(-1))
+    return out
+
+
+def _exact(corner: Tensor, size: Tensor) -> tuple[tuple, tuple]:
+    """As float64, so that fast math cannot change how float32 would round."""
+    return tuple(corner.tolist()), tuple(size.tolist())
+
+
+@jit.parallel
 def _bin(
     points: np.ndarray,
     scene: np.ndarray,
-    corner: np.ndarray,
-    size: np.ndarray,
-    shape: np.ndarray,
+    grid: tuple,
+    range_m: float,
+    keys: np.ndarray,
+    values: np.ndarray,
+    threads: int,
+) -> None:
+    spread(_bin_some, threads, points, scene, grid, range_m, keys, values)
+
+
+@jit.inner
+def _bin_some(
+    part: int,
+    parts: int,
+    points: np.ndarray,
+    scene: np.ndarray,
+    grid: tuple,
     range_m: float,
     keys: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """`corner` and `size` are float64, so that fast math cannot change how float32 would round."""
-    one = np.float32(1)
-    for i in range(len(points)):
-        x, y, along_x, along_y = points[i, 0], points[i, 1], points[i, 4], points[i, 5]
-        normal_z = one / np.sqrt(one + along_x * along_x + along_y * along_y)
-        distance = points[i, 3] * normal_z
-        lean = distance * normal_z
-        values[i, 0], values[i, 1], values[i, 2] = x + lean * along_x, y + lean * along_y, distance
-        values[i, 3], values[i, 4], values[i, 5] = x, y, points[i, 2]
-        values[i, 6], values[i, 7] = along_x, along_y
+    """Points and values come flat, so that the loop can use vector instructions."""
+    (corner, size, shape), (begin, end) = grid, share(len(keys), part, parts)
+    points, scene, keys, values = (
+        points[7 * begin :],
+        scene[begin:],
+        keys[begin:],
+        values[8 * begin :],
+    )
+    for i in range(np.uint32(end - begin)):
+        x, y, z, height = points[7 * i], points[7 * i + 1], points[7 * i + 2], points[7 * i + 3]
+        along_x, along_y = points[7 * i + 4], points[7 * i + 5]
+        normal_z = F(1) / np.sqrt(F(1) + along_x * along_x + along_y * along_y)
+        lean = height * normal_z * normal_z
+        row = x + lean * along_x, y + lean * along_y, height * normal_z, x, y, z, along_x, along_y
+        for column in range(8):
+            values[8 * i + column] = row[column]
         key, inside = scene[i], x * x + y * y <= range_m * range_m
         for axis in range(3):
-            cell = np.float32(np.float32(values[i, axis] - corner[axis]) / size[axis])
+            cell = F(F(row[axis] - corner[axis]) / size[axis])
             inside &= (cell >= 0) & (cell < shape[axis])
-            key = key << BITS | (np.int64(cell) if inside else 0)
+            key = key << BITS | np.int32(cell if inside else F(0))
         keys[i] = key if inside else DEAD
 
 
 @jit.serial
+def _describe(
+    keys: np.ndarray, means: np.ndarray, corner: tuple, size: tuple, side: int, out: np.ndarray
+) -> None:
+    for i in range(np.uint32(len(keys))):
+        x, y, z = means[8 * i], means[8 * i + 1], means[8 * i + 2]
+        reach = np.sqrt(x * x + y * y)
+        row = (
+            _offset(x, keys[i] >> 2 * BITS, corner[0], size[0], side),
+            _offset(y, keys[i] >> BITS, corner[1], size[1], side),
+            _offset(z, keys[i], corner[2], size[2], side),
+            z - F(1),
+            min(reach, F(plain.FAR_M)) * F(4 / plain.FAR_M) - F(1),
+            x / max(reach, F(1)),
+            y / max(reach, F(1)),
+            F(1),
+        )
+        for column in range(8):
+            out[8 * i + column] = row[column]
+
+
+@jit.inner
+def _offset(place: float, cell: int, corner: float, size: float, side: int) -> float:
+    centre = F(F((np.int32(cell & (_DIGITS - 1)) + 0.5) * size) + corner)
+    offset = ((place - centre) / F(size) - F(side - 1) / F(2)) / F(side)
+    return F(3) * min(max(offset, F(-1)), F(1))
+
+
+@jit.serial
+def _merge(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    keys, rows = _sort(keys)
+    ends, size = np.zeros(len(keys) + 1, np.uint32), 0
+    for i in range(len(keys)):
+        size += i == 0 or keys[i] != keys[i - 1]
+        ends[np.uint64(size)] = i + 1
+    unique, counts = np.empty(size, np.int64), np.empty(size, np.float32)
+    for voxel in range(size):
+        unique[voxel], counts[voxel] = keys[ends[voxel]], ends[voxel + 1] - ends[voxel]
+    means = np.empty((size, values.shape[1]), np.float32)
+    average_runs(means, values, keys, rows, len(keys), values.shape[1])
+    return unique, means, counts
+
+
+@jit.inner
 def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The live keys in order, and the rows that they came from. The sort is stable."""
     ordered, rows = np.empty(len(keys), np.int64), np.empty(len(keys), np.uint32)
@@ -69,14 +150,18 @@ def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             in_any |= keys[row]
             in_all &= keys[row]
             live += 1
+    descents = 0
+    for i in range(live - 1):
+        descents += ordered[i] > ordered[i + 1]
     spare, spare_rows = np.empty(live, np.int64), np.empty(live, np.uint32)
     starts = np.empty(_DIGITS, np.uint32)
     for shift in range(0, 64, BITS):
         varying = (in_any ^ in_all) >> shift & (_DIGITS - 1)
-        if varying == 0:
+        if varying == 0 or descents == 0:
             continue
         sign = _DIGITS // 2 if shift + BITS >= 64 else 0
-        starts[: varying + 1] = 0
+        for digit in range(varying + 1):
+            starts[digit] = 0
         for i in range(live):
             starts[np.uint64((ordered[i] >> shift ^ sign) & varying)] += 1
         total = 0
@@ -88,25 +173,3 @@ def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             spare[place], spare_rows[place], starts[bucket] = ordered[i], rows[i], place + 1
         ordered, spare, rows, spare_rows = spare, ordered, spare_rows, rows
     return ordered[:live], rows[:live]
-
-
-@jit.serial
-def _average(
-    keys: np.ndarray, rows: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    ends, size = np.zeros(len(keys) + 1, np.uint32), 0
-    for i in range(len(keys)):
-        size += i == 0 or keys[i] != keys[i - 1]
-        ends[size] = i + 1
-    unique, counts = np.empty(size, np.int64), np.empty(size, np.float32)
-    means, sums = np.empty((size, values.shape[1]), np.float32), np.zeros(values.shape[1])
-    for voxel in range(size):
-        start, stop = ends[voxel], ends[voxel + 1]
-        unique[voxel], counts[voxel] = keys[start], stop - start
-        for i in range(start, stop):
-            for channel in range(len(sums)):
-                sums[channel] += values[rows[i], channel]
-        share = 1 / (stop - start)
-        for channel in range(len(sums)):
-            means[voxel, channel], sums[channel] = sums[channel] * share, 0
-    return unique, means, counts

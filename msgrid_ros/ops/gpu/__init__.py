@@ -11,7 +11,8 @@ from msgrid_ros.ops.gpu.convolve import convolve, convolve_weight_gradient
 from msgrid_ros.ops.gpu.farthest import farthest_points
 from msgrid_ros.ops.gpu.linear import linear
 from msgrid_ros.ops.gpu.lookup import lookup
-from msgrid_ros.ops.gpu.members import members
+from msgrid_ros.ops.gpu.members import describe_members, members
 from msgrid_ros.ops.gpu.merge import merge
 from msgrid_ros.ops.gpu.overlap import footprint_overlap
 from msgrid_ros.ops.gpu.suppress import suppress
+from msgrid_ros.ops.gpu.voxels import bin_points, describe_voxels
