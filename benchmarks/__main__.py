@@ -8,7 +8,7 @@ import torch
 import typer
 from llvmlite.binding import get_host_cpu_name
 
-from benchmarks import commands, detector, kernels, obstacles, pillars, reading, road, script
+from benchmarks import commands, detector, kernels, load, obstacles, pillars, reading, road, script
 from benchmarks.bench import Bench
 from msgrid_ros import MsgridError
 from msgrid_ros.cli.options import Weights
@@ -23,9 +23,11 @@ SECTIONS = {
     "backbone": kernels.backbone,
     "road": road.mask,
     "obstacles": obstacles.share,
+    "load": load.latency,
     "reading": reading.formats,
     "node": commands.node,
     "detect": commands.detect,
+    "label": commands.label,
     "train": commands.train,
     "evaluate": commands.evaluate,
 }

@@ -18,6 +18,7 @@ from msgrid_ros.io.sources import open_source
 from msgrid_ros.model.network import Network
 from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
 from msgrid_ros.synthetic import street_scan
+from msgrid_training.perturb import beam_numbers
 
 HALF_VIEW_RAD = np.radians(40.7)
 """Of KITTI's camera."""
@@ -80,6 +81,11 @@ class Bench:
         return [
             in_view(frame, points) for frame, points in zip(self.frames, self.whole, strict=True)
         ]
+
+    @staticmethod
+    def thinned(scan: np.ndarray) -> np.ndarray:
+        """Every fourth beam of a KITTI scan."""
+        return scan[beam_numbers(scan) % 4 == 0]
 
     @property
     def views(self) -> dict[str, list[np.ndarray]]:

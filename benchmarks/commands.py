@@ -1,5 +1,6 @@
 """The product as users run it, each time in a new process: the commands and the node."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -18,6 +19,14 @@ from msgrid_ros.io.kitti_layout import list_frames
 from msgrid_ros.model.weights import load
 
 POLL_S = 0.01
+OUTPUTS = {
+    "--jsonl": "answers.jsonl",
+    "--bag": "bag",
+    "--kitti": "results",
+    "--kitti-tracks": "tracks.txt",
+    "--video": "review.mp4",
+    "--picture": "pictures",
+}
 
 
 class Run(NamedTuple):
@@ -30,18 +39,20 @@ def node(bench: Bench) -> Tables:
         raise MsgridError("the node is timed with the shipped weights only")
     scans, rows = bench.drive, {}
     cases = {
-        "detections": (1, False),
-        "every output": (1, True),
-        "three sensors, every output": (3, True),
+        "detections": (scans, 1, False),
+        "every output": (scans, 1, True),
+        "three sensors, every output": (scans, 3, True),
     }
-    for name, (sensors, everything) in cases.items():
-        times = ros_node.measure(ros_node.recording(scans, sensors), everything)
+    if bench.data:
+        cases["16 beams, every output"] = (list(map(bench.thinned, scans)), 1, True)
+    for name, (clouds, sensors, everything) in cases.items():
+        times = ros_node.measure(ros_node.recording(clouds, sensors), everything)
         alone, first, last = map(np.median, (times.pipeline_ms, times.first_ms, times.last_ms))
         rows[name] = {
             "Pipeline alone, ms": alone,
             "to detections, ms": first,
             "to the last output, ms": last,
-            "last / alone": last / alone,
+            "last / alone": f"{last / alone:.2f}",
             "ready, s": times.ready_s,
             "peak MB": times.peak_mb,
         }
@@ -50,30 +61,55 @@ def node(bench: Bench) -> Tables:
 
 def detect(bench: Bench) -> Tables:
     _ = bench.detector  # fills the kernel cache
+    rows = _rows({"msgrid --help": _run(["--help"])})
     with TemporaryDirectory() as folder:
-        scans = [Path(folder, f"{i:06}.bin") for i in range(len(bench.whole))]
-        for path, points in zip(scans, bench.whole, strict=True):
-            points.tofile(path)
-        command, many = ["detect", "--json", *_detector_options(bench)], scans * bench.rounds
-        lines = {
-            "msgrid --help": ["--help"],
-            "msgrid detect, one scan": [*command, scans[0]],
-            f"msgrid detect, {len(many)} scans": [*command, *many],
-        }
-        runs = {name: [_run(line) for _ in range(3)] for name, line in lines.items()}
-    yield "Commands, from start to exit: medians of three", _medians(runs)
+        sources = [_drive(bench, Path(folder), count) for count in (1, len(bench.drive))]
+        for option, name in OUTPUTS.items():
+            rows[f"detect {option}"] = row = {}
+            for source, count in sources:
+                line = [source, option, Path(folder, f"{count}-{name}"), *_detector_options(bench)]
+                seconds, row["peak MB"] = _run(["detect", *line])
+                row[f"{count} scans, s"] = seconds
+    yield "Commands, from start to exit", rows
+
+
+def label(bench: Bench) -> Tables:
+    runs = {}
+    with TemporaryDirectory() as folder:
+        for source, count in (_drive(bench, Path(folder), n) for n in (5, len(bench.drive))):
+            line = ["label", source, Path(folder, f"labels-{count}"), *_detector_options(bench)]
+            runs[f"{count} scans"] = _run(line)
+    yield "msgrid label, from start to exit", _rows(runs)
+
+
+def _drive(bench: Bench, folder: Path, count: int) -> tuple[Path, int]:
+    """The first scans of the drive, as a KITTI tracking sequence without labels."""
+    scans = folder / f"drive-{count}/velodyne/0000"
+    scans.mkdir(parents=True)
+    for number, points in enumerate(bench.drive[:count]):
+        points.tofile(scans / f"{number:06}.bin")
+    calibration = bench.folder("tracking/training/calib") / "0000.txt"
+    (scans.parents[1] / "calib").mkdir()
+    shutil.copy(calibration, scans.parents[1] / "calib")
+    return scans, count
 
 
 def train(bench: Bench) -> Tables:
-    source = "--data", bench.kitti, "--split", bench.split("train_subset", "train")
-    with TemporaryDirectory() as folder:
-        steps = "--steps", 20 * bench.rounds
-        run = _run(["train", *source, *steps, "--device", "cpu", "--out", Path(folder, "run")])
-        record = load(Path(folder, "run/weights.safetensors")).training
-    timed = record["scenes"] * (1 - 1 / record["steps"])  # the run's clock leaves out step one
-    row = {"scenes": record["scenes"], "scenes a second": timed / record["seconds"]}
-    title = "Training the default model from scratch, building the scenes included"
-    yield title, {"msgrid train": row | {"peak MB": run.peak_mb}}
+    rows = {}
+    for split in dict.fromkeys((bench.split("train_subset", "train"), "train")):
+        with TemporaryDirectory() as folder:
+            source, out = ("--data", bench.kitti, "--split", split), Path(folder, "run")
+            run = _run(
+                ["train", *source, "--steps", 20 * bench.rounds, "--device", "cpu", "--out", out]
+            )
+            record = load(out / "weights.safetensors").training
+        timed = record["scenes"] * (1 - 1 / record["steps"])  # the run's clock leaves out step one
+        rows[f"{record['sources'][0]['frames']} frames"] = {
+            "scenes a second": timed / record["seconds"],
+            "before and after, s": run.seconds - record["seconds"],
+            "peak MB": run.peak_mb,
+        }
+    yield "msgrid train: the default model from scratch, building the scenes included", rows
 
 
 def evaluate(bench: Bench) -> Tables:
@@ -84,19 +120,16 @@ def evaluate(bench: Bench) -> Tables:
     for name, (split, options) in cases.items():
         line = ["evaluate", "--json", "--data", bench.kitti, "--split", split, *options]
         _run(line)  # compiles
-        runs[f"{len(list_frames(bench.kitti, split))} frames, {name}"] = [_run(line)]
-    yield "msgrid evaluate, from start to exit", _medians(runs)
+        runs[f"{len(list_frames(bench.kitti, split))} frames, {name}"] = _run(line)
+    yield "msgrid evaluate, from start to exit", _rows(runs)
 
 
 def _detector_options(bench: Bench) -> list[object]:
     return ["--device", "cpu", *(["--weights", bench.weights] if bench.weights else [])]
 
 
-def _medians(runs: dict[str, list[Run]]) -> Rows:
-    return {
-        name: dict(zip(("seconds", "peak MB"), np.median(repeats, axis=0).tolist(), strict=True))
-        for name, repeats in runs.items()
-    }
+def _rows(runs: dict[str, Run]) -> Rows:
+    return {name: {"seconds": run.seconds, "peak MB": run.peak_mb} for name, run in runs.items()}
 
 
 def _run(arguments: Sequence[object]) -> Run:

@@ -3,69 +3,59 @@
 Each side runs in a process of its own, and the two take turns.
 """
 
-import os
-import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import typer
 
 from benchmarks import script
 from benchmarks.bench import Bench
+from benchmarks.worker import OURS, worker
 from msgrid_ros.io.scans import read_scan
 
-WORKER = """
-import sys, time, numpy, msgrid_ros
-for line in sys.stdin:
-    detector, seconds = msgrid_ros.Detector(device="cpu"), []
-    clouds = list(numpy.load(line.strip()).values())
-    for cloud in clouds[-3:] + clouds:
-        start = time.perf_counter()
-        detector(cloud)
-        seconds.append(time.perf_counter() - start)
-    print(*seconds[-len(clouds):], flush=True)
-"""
+AVX2_ALONE = {
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def main(
     checkout: Annotated[Path, typer.Argument(help="The other release's source tree.")],
-    data: Annotated[Path, typer.Option(help="Holds kitti/, sets/astyx and cases/scans.")],
+    data: Annotated[Path, typer.Option(help="Holds kitti/, raw/, sets/astyx and cases/scans.")],
+    avx2: Annotated[bool, typer.Option(help="Keep the kernels and PyTorch to AVX2.")] = False,
     scans: int = 20,
     rounds: int = 5,
 ) -> None:
-    """Time both on 360° KITTI scans, and on scans with 16 and 128 beams."""
+    """Time both on scans with 64, 16 and 128 beams, and their first start with an empty cache."""
     bench = Bench(data, None, scans, rounds)
-    sparse = sorted(bench.folder("sets/astyx/points").glob("*.bin"))[::20][:scans]
+    narrow = sorted(bench.folder("sets/astyx/points").glob("*.bin"))[::20][:scans]
     clouds = {
         "64 beams, 360°": bench.whole,
-        "16 beams, 90°": list(map(read_scan, sparse)),
+        "16 beams, 360°": list(map(bench.thinned, bench.whole)),
+        "16 beams, 90°": list(map(read_scan, narrow)),
         "128 beams, 360°": [read_scan(bench.folder("cases/scans") / "os2_128.bin")] * scans,
     }
-    rows = {}
-    with TemporaryDirectory() as folder, ExitStack() as stack:
-        trees = checkout.resolve(), Path(__file__).parents[1]
-        workers = [stack.enter_context(_worker(tree)) for tree in trees]
+    with ExitStack() as stack:
+        sides = []
+        for tree in checkout.resolve(), OURS:
+            empty = {"NUMBA_CACHE_DIR": stack.enter_context(TemporaryDirectory())}
+            sides.append(stack.enter_context(worker(empty | (AVX2_ALONE if avx2 else {}), tree)))
+        times = {"first start, s": [side.ready_s for side in sides]}
         for name, points in clouds.items():
-            np.savez(path := Path(folder, "clouds.npz"), *points)
-            seconds = [[_ask(worker, path) for worker in workers] for _ in range(rounds)]
-            theirs, ours = 1000 * np.median(seconds, axis=(0, 2))
-            rows[name] = {"theirs, ms": theirs, "ours, ms": ours, "times as fast": theirs / ours}
-    script.show(f"Detector's median time, against that in {checkout}", rows)
-
-
-def _worker(tree: Path) -> Any:
-    environment = os.environ | {"PYTHONPATH": str(tree)}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, "-c", WORKER], cwd=tree, env=environment, **pipes)
-
-
-def _ask(worker: Any, path: Path) -> list[float]:
-    print(path, file=worker.stdin, flush=True)
-    return list(map(float, worker.stdout.readline().split()))
+            turns = [[side.milliseconds(points) for side in sides] for _ in range(rounds)]
+            times[f"{name}, median ms"] = np.median(turns, axis=(0, 2)).tolist()
+    rows = {
+        name: {"theirs": theirs, "ours": ours, "times as fast": f"{theirs / ours:.2f}"}
+        for name, (theirs, ours) in times.items()
+    }
+    script.show(f"Against the detector in {checkout}", rows)
 
 
 if __name__ == "__main__":

@@ -107,7 +107,9 @@ def draw_objects(
             _from_above(panels[1], scene, chosen)
             for panel, hidden in zip(panels[2:], (True, False), strict=False):
                 _in_perspective(panel, scene, chosen, hidden)
-        figure.savefig(path)
+        # By default, compressing a PNG takes nearly as long as drawing it.
+        quick: Any = {"pil_kwargs": {"compress_level": 1}}
+        figure.savefig(path, **(quick if Path(path).suffix.lower() == ".png" else {}))
 
 
 def _keys(points: np.ndarray) -> np.ndarray:

@@ -121,6 +121,6 @@ class _LevelPool(nn.Module):
         # A ball that grows with its proposal is the usual ball in a proposal that has shrunk.
         unit = grid.spread.view(-1, 1, 1) * radius
         local, points = local / unit, grid.points / unit
-        values = self.encode(inputs) + self.offset(local)
+        values = self.encode(inputs).add_(self.offset(local))
         maxima, filled = ops.ball_max(values, local, present.sum(dim=1), points, grid.radius_scales)
-        return (maxima - self.offset(points)) * filled
+        return (maxima - self.offset(points)).mul_(filled)

@@ -15,6 +15,8 @@ def axes(boxes: Tensor) -> Tensor:
 
 def exact_matmul(a: Tensor, b: Tensor) -> Tensor:
     """A product of coordinates, which mixed precision must not round."""
+    if a.is_cpu and not torch.is_autocast_enabled("cpu"):
+        return a @ b
     with torch.autocast(a.device.type, enabled=False):
         return a @ b
 

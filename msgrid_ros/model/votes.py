@@ -13,7 +13,7 @@ from msgrid_ros.model.layers import mlp
 from msgrid_ros.model.scout import Scout, ScoutSettings
 from msgrid_ros.model.sparse import WHOLE_COLUMN, BirdsEye, ResidualBlock, SparseLayer, Voxels
 from msgrid_ros.model.values import Candidates, Cloud, Level
-from msgrid_ros.model.voxels import Means, RoadGrid, Side
+from msgrid_ros.model.voxels import POSITIONS, Means, RoadGrid, Side
 from msgrid_ros.ops.keys import SCENE_SHIFT
 from msgrid_ros.typed import Probability, Several, Width, added, between
 
@@ -109,4 +109,4 @@ class VoteStage(nn.Module):
 
 
 def _level(voxels: Voxels, features: Tensor) -> Level:
-    return Level(voxels.keys, Means.of(voxels).positions, features)
+    return Level(voxels.keys, voxels.means[:, POSITIONS], features)

@@ -16,6 +16,8 @@ _GRID_MARGIN = 1.28
 
 Side = Annotated[float, between(0.025, 10)]
 """Of a voxel, in metres. With smaller ones, the cell numbers would overflow their keys."""
+POSITIONS = slice(3, 6)
+"""The columns of `Means.positions`."""
 
 
 class Means(NamedTuple):

@@ -74,7 +74,7 @@ def live_rows(live: Tensor) -> int:
     """How many leading entries of a (..., N) mask to keep, given that the live ones come first."""
     if _static.get() or not live.numel():
         return live.shape[-1]
-    return int(live.sum(dim=-1).max())
+    return max(live.sum(dim=-1).flatten().tolist())
 
 
 def dispatched(plain: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -90,6 +90,7 @@ def dispatched(plain: Callable[Arguments, Result]) -> Callable[Arguments, Result
 
     @wraps(plain)
     def call(*args: Any, **kwargs: Any) -> Result:
-        return find(_engine.get(), args[0].device.type)(*args, **kwargs)
+        kind = "cpu" if args[0].is_cpu else args[0].device.type  # which takes ten times as long
+        return find(_engine.get(), kind)(*args, **kwargs)
 
     return call

@@ -10,13 +10,15 @@ from msgrid_ros.runtime import jit
 
 def array(tensor: Tensor, dtype: type = np.float32) -> np.ndarray:
     """A contiguous array, which is a view unless the layout or the type had to change."""
-    return np.ascontiguousarray((tensor.data if tensor.requires_grad else tensor).numpy(), dtype)
+    return np.ascontiguousarray((tensor.data if torch.is_grad_enabled() else tensor).numpy(), dtype)
 
 
 def widened(tensor: Tensor, lanes: int = LANES) -> np.ndarray:
     """A float32 array whose last axis is padded with zeros to whole vectors."""
-    spare = -tensor.shape[-1] % lanes
-    return array(torch.nn.functional.pad(tensor, (0, spare)) if spare else tensor)
+    values = array(tensor)
+    if spare := -values.shape[-1] % lanes:
+        return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, spare)])
+    return values
 
 
 def narrowed(tensor: Tensor, channels: int) -> Tensor:

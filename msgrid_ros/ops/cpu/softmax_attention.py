@@ -3,6 +3,7 @@ lanes, and their weights never leave the cache."""
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from msgrid_ros.ops import plain
 from msgrid_ros.ops.cpu import vectors
-from msgrid_ros.ops.cpu.arrays import aligned, array, count_to
+from msgrid_ros.ops.cpu.arrays import aligned, array, carry_gradient, count_to
 from msgrid_ros.ops.cpu.functions import exp2
 from msgrid_ros.ops.cpu.llvm import LANES, PANEL
 from msgrid_ros.runtime import jit
@@ -24,17 +25,22 @@ _Q, _K, _V = range(3)
 def attention(qkv: Tensor, groups: Sequence[int]) -> Tensor:
     if qkv.dtype != torch.float32:
         return plain.attention(qkv, groups)
-    return _Attention.apply(qkv, np.cumsum([0, *groups])).flatten(2)
+    attend = _Attention.apply if carry_gradient(qkv) else _attention
+    return attend(qkv, np.array([0, *accumulate(groups)])).flatten(2)
+
+
+def _attention(qkv: Tensor, bounds: np.ndarray) -> Tensor:
+    out = qkv.new_empty(*qkv.shape[:2], *qkv.shape[3:])
+    _forward(array(qkv), bounds, out.numpy(), workers(qkv.numel()))
+    return out
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, qkv: Tensor, bounds: np.ndarray) -> Tensor:
-        out = qkv.new_empty(qkv[:, :, _Q].shape)
-        _forward(array(qkv), bounds, out.numpy(), workers(qkv.numel()))
         ctx.save_for_backward(qkv)
         ctx.bounds = bounds
-        return out
+        return _attention(qkv, bounds)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:

@@ -1,4 +1,4 @@
-"""Binning points, and merging rows by key with a radix sort, one pass for each coordinate."""
+"""Binning points, and merging rows by key with a radix sort. Keys are never negative."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from msgrid_ros.runtime.threads import share, spread, workers
 
 F: Any = np.float32
 
-_DIGITS = 1 << BITS
+_DIGIT_BITS = 11
 
 
 def bin_points(
@@ -119,7 +119,7 @@ def _describe(
 
 @jit.inner
 def _offset(place: float, cell: int, corner: float, size: float, side: int) -> float:
-    centre = F(F((np.int32(cell & (_DIGITS - 1)) + 0.5) * size) + corner)
+    centre = F(F((np.int32(cell & (1 << BITS) - 1) + 0.5) * size) + corner)
     offset = ((place - centre) / F(size) - F(side - 1) / F(2)) / F(side)
     return F(3) * min(max(offset, F(-1)), F(1))
 
@@ -141,35 +141,54 @@ def _merge(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 @jit.inner
 def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The live keys in order, and the rows that they came from. The sort is stable."""
-    ordered, rows = np.empty(len(keys), np.int64), np.empty(len(keys), np.uint32)
-    live, in_any, in_all = 0, 0, -1
+    """The live keys in order, and the rows that they came from. The sort is stable.
+
+    Only the bits in which keys differ count. They are packed together above each row's number, as
+    many at a time as fit there, and sorted a digit at a time.
+    """
+    rows, live, in_any, in_all = np.empty(len(keys) + 1, np.uint32), 0, 0, -1
+    descents, before = 0, -DEAD
     for row in range(len(keys)):
-        if keys[row] != DEAD:
-            ordered[live], rows[live] = keys[row], row
-            in_any |= keys[row]
-            in_all &= keys[row]
-            live += 1
-    descents = 0
-    for i in range(live - 1):
-        descents += ordered[i] > ordered[i + 1]
-    spare, spare_rows = np.empty(live, np.int64), np.empty(live, np.uint32)
-    starts = np.empty(_DIGITS, np.uint32)
-    for shift in range(0, 64, BITS):
-        varying = (in_any ^ in_all) >> shift & (_DIGITS - 1)
-        if varying == 0 or descents == 0:
-            continue
-        sign = _DIGITS // 2 if shift + BITS >= 64 else 0
-        for digit in range(varying + 1):
-            starts[digit] = 0
+        key, alive = keys[row], keys[row] != DEAD
+        rows[np.uint64(live)] = row
+        live, descents = live + alive, descents + (alive & (key < before))
+        before = key if alive else before
+        in_any, in_all = in_any | before * alive, in_all & (key if alive else -1)
+    ordered, spare = np.empty(live, np.int64), np.empty(live, np.int64)
+    starts, varying, bit = np.empty(1 << _DIGIT_BITS, np.uint32), in_any ^ in_all, 0
+    while descents and bit < 63 and varying >> bit:
         for i in range(live):
-            starts[np.uint64((ordered[i] >> shift ^ sign) & varying)] += 1
-        total = 0
-        for digit in range(varying + 1):
-            starts[digit], total = total, total + starts[digit]
+            ordered[i] = rows[i]
+        packed = 32
+        while bit < 63 and packed < 63:
+            run = 0
+            while max(bit, packed) + run < 63 and varying >> bit + run & 1:
+                run += 1
+            for i in range(live if run else 0):
+                ordered[i] |= (keys[rows[i]] >> bit & (1 << run) - 1) << packed
+            bit, packed = bit + max(run, 1), packed + run
+        passes = -((32 - packed) // _DIGIT_BITS)
+        width = -((32 - packed) // max(passes, 1))
+        for shift in range(32, packed, max(width, 1)):
+            _sort_by_digit(ordered, spare, starts[: 1 << width], shift)
+            ordered, spare = spare, ordered
         for i in range(live):
-            bucket = np.uint64((ordered[i] >> shift ^ sign) & varying)
-            place = starts[bucket]
-            spare[place], spare_rows[place], starts[bucket] = ordered[i], rows[i], place + 1
-        ordered, spare, rows, spare_rows = spare, ordered, spare_rows, rows
-    return ordered[:live], rows[:live]
+            rows[i] = ordered[i]
+    for i in range(live):
+        ordered[i] = keys[rows[i]]
+    return ordered, rows[:live]
+
+
+@jit.inner
+def _sort_by_digit(source: np.ndarray, target: np.ndarray, starts: np.ndarray, shift: int) -> None:
+    mask, total = len(starts) - 1, 0
+    for digit in range(len(starts)):
+        starts[digit] = 0
+    for i in range(len(source)):
+        starts[np.uint64(source[i] >> shift & mask)] += 1
+    for digit in range(len(starts)):
+        starts[digit], total = total, total + starts[digit]
+    for i in range(len(source)):
+        bucket = np.uint64(source[i] >> shift & mask)
+        place = starts[bucket]
+        target[place], starts[bucket] = source[i], place + 1
