@@ -65,5 +65,5 @@ def survey_view(view: View, band: tuple[float, float]) -> Ground:
     levelling = mounting.levelling
     sensors = transform_points(view.sensors, levelling)
     levelling[:3, 3] = 0, 0, mounting.sensor_height
-    measured = measure(points, levelling, view.slope, band)
+    measured = measure(points, levelling, view.slope, band, view.guessed)
     return Ground(mounting=mounting, sensors=sensors, guessed=view.guessed, **measured._asdict())

@@ -6,6 +6,7 @@ import numpy as np
 
 from msgrid_ros.road import polar
 from msgrid_ros.road.grid import blend, locate
+from msgrid_ros.road.readings import FEET_M
 from msgrid_ros.road.surface import FINE, Surface
 from msgrid_ros.runtime import jit
 from msgrid_ros.runtime.threads import share, spread, workers
@@ -42,14 +43,19 @@ def measure(
     levelling: np.ndarray,
     tilt: tuple[float, float] | None,
     band: tuple[float, float],
+    filtered: bool = False,
 ) -> Measured:
     """Fit the road to (N, 4) points, and measure them against it.
 
-    `tilt` is the levelled ground's slope at the origin, or None if the cloud shows no ground.
+    `tilt` is the levelled ground's slope at the origin, or None if the cloud shows no ground. Then
+    the road is flat, unless the cloud was `filtered`: that road runs under the lowest points.
     """
     threads = min(workers(4 * len(points)), _MAX_THREADS)
     levelled, bins, lowest, standing = polar.level_and_bin(points, levelling, threads)
-    if tilt is None:
+    if tilt is None and filtered:
+        lowest[:, polar.Z] -= FEET_M
+        surface = Surface.through(polar.walk_outward(lowest, standing, (0.0, 0.0), levelling[2, 3]))
+    elif tilt is None:
         surface = Surface.flat()
     else:
         surface = Surface.through(polar.walk_outward(lowest, standing, tilt, levelling[2, 3]))
