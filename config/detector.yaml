@@ -14,7 +14,7 @@
     height: auto        # or fix it: metres from the ground up to the cloud's origin
     ego_box: none       # or the carrying vehicle, in metres: [-2.5, -1.0, -2.0, 1.5, 1.0, 0.0]
     ego_box_frame: ""   # base_link, if ego_box is given in it; empty for the cloud's frame
-    clearance: 2.0      # things up to this height above the road are obstacles: your vehicle's height
+    clearance: auto     # things up to this height are obstacles; auto: 2 m, or just over the sensor
     autostart: true     # false waits, unconfigured, for a lifecycle manager
 
     # These can change while it runs: ros2 param set /detector min_score_car 0.6

@@ -37,7 +37,7 @@ def bin_points(
 
 
 def merge(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Average the (N, C) values that share a key, leaving out DEAD keys.
+    """Average the (N, C) values that share a key, leaving out DEAD keys. No key is negative.
 
     Returns sorted keys (M,), means (M, C) and counts (M,), the last two as float32.
     """

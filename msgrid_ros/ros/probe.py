@@ -33,7 +33,7 @@ class Heard(NamedTuple):
     """4 × 4, from the cloud's frame to the vehicle's, if TF has it."""
 
 
-def listen(topic: str | None, seconds: float, base_frame: str) -> Heard:
+def listen(topic: str | None, seconds: float, base_frame: str = "base_link") -> Heard:
     """Subscribe as the node would, to `topic` or else to the only PointCloud2 topic."""
     require_ros()
     from msgrid_ros.ros.inbox import Inbox

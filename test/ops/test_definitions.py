@@ -62,7 +62,7 @@ def test_ball_max_and_its_gradient_equal_a_masked_maximum(engine):
     cases.assert_same_with_gradients(actual, expected, values)
 
 
-@given(st.lists(st.integers(-(1 << 63), keys.DEAD - 1) | st.integers(0, 5), max_size=30))
+@given(st.lists(st.integers(0, keys.DEAD - 1) | st.integers(0, 5), max_size=30))
 def test_merge_sorts_any_keys(numbers):
     values = torch.arange(len(numbers), dtype=torch.float32)[:, None]
     unique, means, _ = ops.merge(torch.tensor(numbers, dtype=torch.int64), values)

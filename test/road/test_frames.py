@@ -46,7 +46,7 @@ def test_the_street_in_another_frame(new, street, plain, name):
     assert (found.mounting.levelling @ matrix)[2, 3] == pytest.approx(1.73, abs=0.2)
     gaps = shifts(plain, found.transformed(np.linalg.inv(matrix)))
     # Without its ground the hill is not known, so the boxes on it reach down too far.
-    assert (gaps < 0.5).mean() >= (0.7 if "beam" in name else 0.85 if "removed" in name else 0.9)
+    assert (gaps < 0.5).mean() >= (0.7 if "beam" in name else 0.9)
 
 
 def test_utm_loses_no_precision(new, street, plain):

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,11 +7,13 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from benchmarks.levelling import moved, random_frame
+from msgrid_ros import Detector, MsgridError
 from msgrid_ros.boxes import transform_points
 from msgrid_ros.detections import Mounting
 from msgrid_ros.io.kitti_layout import list_frames
 from msgrid_ros.io.scans import read_scan
 from msgrid_ros.road import survey
+from msgrid_ros.road.levelling import Leveller
 from msgrid_ros.synthetic import Placed, Sensor, Street, sensor_pose, street_scan
 from msgrid_training.perturb import mounting
 
@@ -167,3 +171,13 @@ def test_hard_scans_are_unmoved_by_a_centimetre_of_noise(data, name, height, til
 def test_desks_indoors_are_not_the_ground(data):
     rooms = sorted(data.glob("sensors/*.pcd"))
     assert rooms and not any(survey(read_scan(room), BAND).mounting.measured for room in rooms)
+
+
+@pytest.mark.parametrize("name", ["hesai_40p", "hesai_xt32", "velodyne_vlp16"])
+def test_the_ceiling_of_a_room_without_a_floor_is_not_taken_for_one(data, name):
+    rng, points = np.random.default_rng(1), read_scan(data / f"sensors/{name}.pcd")
+    count = Detector(device="cpu")._count_objects
+    for matrix in (random_frame(rng) for _ in range(12)):
+        with suppress(MsgridError):
+            view = Leveller()(moved(points, matrix), count_objects=count)
+            assert matrix[:3, 2] @ view.mounting.up > 0.95
