@@ -30,6 +30,8 @@ SURE_SCORE = 0.85
 """Boxes with this score fit closely, as few do in an upturned cloud. They show which way is up."""
 FOOT_M, LOWEST_CARRIED_M = 0.3048, 0.8
 """A cloud is suspected of being in feet if its sensor would then be at least this high."""
+UNIT_CHECKS = 20
+"""After so many clouds in a row that do not tell, the unit is taken to be metres."""
 SHORTEST_CAR_M = 3.0
 _RAINY_RAYS = 50
 """One in so many ends early in the scan that warms up, since rain has kernels of its own."""
@@ -50,7 +52,7 @@ class Detector:
         ego_box: The carrying vehicle, whose points are ignored: lowest x, y, z, highest x, y, z.
         ego_box_frame: The frame of `ego_box`: "" for the cloud's own, or "base_link".
         clearance: Metres above the road up to which things are in the way. By default it is 2,
-            or the height of a sensor that a higher vehicle carries.
+            or just over the sensor of a higher vehicle.
     """
 
     def __init__(
@@ -67,7 +69,8 @@ class Detector:
         clearance: float | None = None,
     ) -> None:
         self.clearance = None if clearance is None else checks.clearance(clearance, LOWEST_M)
-        self._places, self._in_metres = Places(), False
+        self._places = Places()
+        self._unit_checks = UNIT_CHECKS if height is None else 0
         self._leveller = Leveller(up, height, ego_box, ego_box_frame)
         require_numpy_bridge()
         compile_ahead()
@@ -131,14 +134,20 @@ class Detector:
     def _check_unit(self, view: View, sure: np.ndarray) -> None:
         """Refuse a cloud in feet. It looks like one from a pole, with no vehicle in it."""
         height = view.mounting.sensor_height * FOOT_M
-        if self._in_metres or height < LOWEST_CARRIED_M:
+        if not self._unit_checks or height < LOWEST_CARRIED_M:
             return
-        self._in_metres = _count_vehicles(sure) > 1
-        if not self._in_metres:
-            mounting = replace(view.mounting, sensor=(0.0, 0.0, 0.0), height=height)
-            shrunk = View(view.points * np.float32(FOOT_M), mounting, view.slope, np.zeros((1, 3)))
-            if _count_vehicles(self._sure_boxes(shrunk)) > 1:
-                raise MsgridError("the cloud is not in metres: its cars have their sizes in feet")
+        if _count_vehicles(sure) > 1:
+            self._unit_checks = 0
+            return
+        mounting = replace(view.mounting, sensor=(0.0, 0.0, 0.0), height=height)
+        shrunk = View(view.points * np.float32(FOOT_M), mounting, view.slope, np.zeros((1, 3)))
+        if _count_vehicles(self._sure_boxes(shrunk)) > 1:
+            self._unit_checks = UNIT_CHECKS
+            raise MsgridError(
+                "the cloud is not in metres: its cars have their sizes in feet. "
+                "If it is in metres after all, set height"
+            )
+        self._unit_checks -= 1
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first cloud is as fast as the rest."""

@@ -1,5 +1,6 @@
 """Sorts the clouds of several sensors into moments, by their stamps."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,6 +9,8 @@ from msgrid_ros.io.frames import NS_PER_S, Frame
 
 SILENCE_NS = NS_PER_S // 4
 """A sensor that is this far behind the others, and has missed a cloud, is no longer waited for."""
+_RECENT_CLOUDS = 4
+"""To one sensor, another still sends if it has done so within this many of its own clouds."""
 
 
 class Gathered(NamedTuple):
@@ -27,7 +30,7 @@ class Gatherer:
         """How many clouds were left out, because a later one fitted the others better."""
         self._waiting: dict[str, Frame] = {}
         self._latest: dict[str, int] = {}
-        self._arrivals: dict[str, int] = {}
+        self._arrivals = defaultdict[str, deque[int]](lambda: deque(maxlen=_RECENT_CLOUDS))
         self._periods: dict[str, int] = {}
         self._start: int | None = None
 
@@ -41,7 +44,8 @@ class Gatherer:
             self._periods[topic] = min(step, self._periods.get(topic, step) * 5 // 4)
         self.dropped += topic in self._waiting
         self._waiting[topic], self._latest[topic] = frame, stamp
-        self._arrivals[topic] = frame.time
+        self._start = min(self._start, stamp)
+        self._arrivals[topic].append(frame.time)
         if self._is_ahead(topic):
             self.dropped += bool(self._waiting.pop(topic))
             return None
@@ -70,11 +74,10 @@ class Gatherer:
         """Whether most sensors that still send clouds have a clock that is far behind its own."""
         if topic not in self._latest:
             return False
-        newest = max(self._arrivals.values())
         offsets = {
-            other: stamp - self._arrivals[other]
+            other: stamp - self._arrivals[other][-1]
             for other, stamp in self._latest.items()
-            if other == topic or newest - self._arrivals[other] <= self._patience(other)
+            if other == topic or self._arrivals[other][-1] >= self._arrivals[topic][0]
         }
         behind = [
             min(offsets[topic] - offset, self._latest[topic] - self._latest[other])

@@ -5,6 +5,7 @@ from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
 from msgrid_ros.runtime import selfcheck
 from msgrid_ros.runtime.runner import Runner
 
-if __name__ == "__main__":
+
+def main() -> None:
     Runner(load(DEFAULT_WEIGHTS).network, "cpu", "numba").warm_up(selfcheck.scene())
     tracking.warm_up()

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -62,15 +63,17 @@ def test_a_sensor_that_never_starts_or_has_another_clock_is_named():
     assert len(behind) >= 29 and "/b: its newest stamp is 37.0 s behind" in behind[-1].absences[0]
 
 
-def test_a_sensor_whose_clock_is_ahead_displaces_no_other():
-    gatherer = Gatherer(TOPICS)
+@pytest.mark.parametrize("dead", [(), ("/d",)], ids=["all send", "one never does"])
+def test_a_sensor_whose_clock_is_ahead_displaces_no_other_even_after_a_pause(dead):
+    gatherer = Gatherer(TOPICS + dead)
     frames = (
         Frame("", t * MS, (t + 37_000 * (topic == "/a")) * MS, "", None, topic=topic)
-        for t, topic in drive((0, 10, 20))
+        for t, topic in drive((0, 10, 20), seconds=4)
+        if not 3000 <= t < 3500
     )
-    moments = list(filter(None, map(gatherer.add, frames)))[1:]
-    assert len(moments) >= 28 and "/a: its newest stamp is 37.0 s ahead" in moments[-1].absences[0]
-    assert all([frame.topic for frame in moment.frames] == ["/b", "/c"] for moment in moments)
+    moments = [m for m in map(gatherer.add, frames) if m and m.frames[0].time > 1300 * MS]
+    assert len(moments) >= 30 and "/a: its newest stamp is 37.0 s ahead" in moments[-1].absences[0]
+    assert all("/a" not in [frame.topic for frame in moment.frames] for moment in moments)
 
 
 def test_the_last_sensor_goes_on_when_most_fall_silent():

@@ -47,7 +47,7 @@ EgoBox = Annotated[
 Clearance = Annotated[
     float | None,
     Option(
-        help="Metres up to which things are obstacles. Default: 2, or the sensor's height.",
+        help="Metres up to which things are obstacles. Default: 2, or just over the sensor.",
         rich_help_panel=_DETECTOR,
     ),
 ]

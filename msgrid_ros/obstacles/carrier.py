@@ -5,11 +5,13 @@ person or another vehicle turns an upright face to the sensor. The top of a chil
 such face to the lowest beams. But it is small and gives many returns, and it was not always there.
 """
 
+import math
+from collections import deque
 from itertools import pairwise
 
 import numpy as np
 
-from msgrid_ros.obstacles.cells import CELL_M, COUNT, SIZE, Cells, X, Y, Z, cells_around, inside
+from msgrid_ros.obstacles.cells import CELL_M, SIZE, Cells, X, Y, Z, cells_around, inside
 from msgrid_ros.obstacles.things import flood
 from msgrid_ros.road import Ground
 from msgrid_ros.runtime import jit
@@ -41,34 +43,46 @@ LEARNING_CLOUDS, FORGETTING_CLOUDS = 3, 50
 _BEARINGS = np.linspace(0, 2 * np.pi, 16, endpoint=False, dtype=np.float32)
 _SIDES = np.column_stack((np.cos(_BEARINGS), np.sin(_BEARINGS)))
 """A roof's outline is a polygon whose sides face these ways."""
-_AROUND = np.add.outer((-SIZE, 0, SIZE), (-1, 0, 1)).ravel()
+_SPAN, _MOST_SENSORS = 32, 16
+_AROUND = np.add.outer((-_SPAN, 0, _SPAN), (-1, 0, 1)).ravel()
+
+
+class _Memory:
+    """Where the carrier has been around one sensor, in a small grid."""
+
+    def __init__(self, sensor: np.ndarray) -> None:
+        self.sensor, self._clouds = sensor, 0
+        self._last_seen = np.full(_SPAN**2, -np.inf)
+
+    def recognise(self, offsets: np.ndarray, flat: np.ndarray) -> np.ndarray:
+        """Which of the next cloud's cells, at (n, 2) offsets from the sensor, are known ones."""
+        self._clouds += 1
+        places = (offsets / CELL_M + _SPAN / 2).astype(int).clip(1, _SPAN - 2) @ (_SPAN, 1)
+        if self._clouds <= LEARNING_CLOUDS:
+            self._last_seen[places[flat]] = self._clouds
+        around = places[:, None] + _AROUND
+        known = self._last_seen[around] >= self._clouds - FORGETTING_CLOUDS
+        self._last_seen[around[known]] = self._clouds
+        return known.any(axis=1)
 
 
 class Places:
     """Where the carrier has been since its first clouds. Keep one for each detector."""
 
     def __init__(self) -> None:
-        self._sensor = np.full(3, np.inf)
-        self._clouds, self._last_seen = 0, np.empty(0)
+        self._memories: deque[_Memory] = deque(maxlen=_MOST_SENSORS)
 
-    def next_cloud(self, sensor: np.ndarray) -> None:
-        """In a frame through which the sensor moves, the carrier turns, so nothing is kept."""
-        if not np.linalg.norm(sensor - self._sensor) < CELL_M:
-            self._sensor, self._clouds, self._last_seen = sensor, 0, np.full(COUNT, -np.inf)
-        self._clouds += 1
-
-    def are_its_own(self, cells: np.ndarray) -> np.ndarray:
-        """Whether the carrier has been in or next to each cell."""
-        if self._clouds <= LEARNING_CLOUDS:
-            self._last_seen[cells] = self._clouds
-        known = self._last_seen[cells[:, None] + _AROUND] >= self._clouds - FORGETTING_CLOUDS
-        self._last_seen[(cells[:, None] + _AROUND)[known]] = self._clouds
-        return known.any(axis=1)
+    def around(self, sensor: np.ndarray) -> _Memory:
+        """By its place in the cloud's frame. If it moves through that, nothing is remembered."""
+        for memory in self._memories:
+            if math.dist(memory.sensor, sensor) < CELL_M:
+                return memory
+        self._memories.append(_Memory(sensor))
+        return self._memories[-1]
 
 
 def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, places: Places) -> np.ndarray:
     """(n,) booleans: which of the cells' points are the carrier's own."""
-    places.next_cloud(np.array(ground.mounting.sensor))
     own, sensors = np.zeros(len(cells.points), bool), ground.sensors
     low, high = sensors.min(axis=0), sensors.max(axis=0)
     length, width = sorted((high - low)[:2], reverse=True)
@@ -78,7 +92,9 @@ def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, places: Places)
         (x, y, _), (along, across, _) = (low + high) / 2, high - low
         own = inside(cells, np.array([(x, y, 0, along, across, 2 * LARGEST_M[2], 0, 0, 0)]), SKIN_M)
     for sensor in sensors[sensors[:, Z] > LOWEST_ROOF_M]:
-        own |= _below(cells, haze, sensor.astype(np.float32), places)
+        levelling = ground.mounting.levelling
+        memory = places.around((sensor - levelling[:3, 3]) @ levelling[:3, :3])
+        own |= _below(cells, haze, sensor.astype(np.float32), memory)
     return own
 
 
@@ -90,10 +106,11 @@ def _road_between(ground: Ground, low: np.ndarray, high: np.ndarray) -> bool:
     return bool(np.count_nonzero(middle & ground.road) >= ROAD_POINTS)
 
 
-def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, places: Places) -> np.ndarray:
+def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: _Memory) -> np.ndarray:
     """(n,) booleans: the points on the roof and the bonnet around one sensor."""
     near, flat, high = _near_cells(cells.points, cells.starts, haze, sensor)
     own = np.zeros(len(cells.points), bool)
+    known = memory.recognise(cells.points[cells.starts[near], :2] - sensor[:2], flat)
     if not (flat & high).any():
         return own
 
@@ -110,7 +127,7 @@ def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, places: Places) -
         if not doubtful[group].any():
             rows = _rows(cells, near[group])
             head = len(rows) >= HEAD_POINTS and np.ptp(cells.points[rows, :2], 0).max() < HEAD_M
-            if not head and (places.are_its_own(near[group]).any() or len(rows) <= GLINT_POINTS):
+            if not head and (known[group].any() or len(rows) <= GLINT_POINTS):
                 own[rows] = True
     (rows,) = own.nonzero()
     own[rows] = cells.points[rows, Z] < sensor[Z] + SKIN_M

@@ -26,8 +26,9 @@ OPEN_AIR_M = (0.55, 2.0)
 CROWD, FEW_DROPS = 40, 4
 """A cell with so many points needs no test, if the cells around it hold fewer drops than this."""
 POLE_POINTS = 3
-PLUMB_M = 0.04
-"""Two points that are this close, seen from above, are one above the other."""
+PLUMB_M, NEAR_M = 0.04, 5.0
+"""Two points that are this close, seen from above, are one above the other. Within the second
+range, drops are so dense that this happens by chance."""
 SPACINGS = 2.0
 """A point on a surface has two others within this many times the cloud's median for that."""
 DEPTH_M = 0.1
@@ -36,8 +37,6 @@ DOWNSAMPLED_M = 0.12
 """A cloud whose points are all this far apart has lost what tells a surface from drops."""
 SOLID_SHARE = 0.4
 """Where fewer of the points around are solid, those few are chance meetings of drops."""
-NEAR_M, NEAR_POINTS = 5.0, 8
-"""Drops meet most often within this range, where even a thin thing has so many points."""
 SHADOW_M = 0.25
 """A point casts a shadow if all rays beside it end within this distance of one another."""
 _SAMPLE = 128
@@ -57,11 +56,11 @@ def find_haze(cells: Cells, levelled: np.ndarray, sensors: np.ndarray) -> np.nda
     clear = _clear_drops(points, starts, cells.filled, sensors, angle, least)
     heights = points[clear.nonzero()[0], HEIGHT]
     aloft = np.count_nonzero((heights > OPEN_AIR_M[0]) & (heights < OPEN_AIR_M[1]))
-    if aloft < max(WET_DROPS, WET_SHARE * levelled.shape[1]):
-        return clear
     solid = np.zeros(len(points), bool)
-    for sensor in sensors:
+    for sensor in sensors if len(heights) else ():
         _mark_shadows(cells.indices, levelled, sensor, solid)
+    if aloft < max(WET_DROPS, WET_SHARE * levelled.shape[1]):
+        return clear & ~solid
     _judge(points, starts, cells.filled, sensors, solid, angle, least)
     return ~solid
 
@@ -195,9 +194,7 @@ def _judge(
         c, total = np.int64(cell), 0
         for row in (c - SIZE, c, c + SIZE):
             total += starts[row + 2] - starts[row - 1]
-        few = NEAR_POINTS if _nearest(points, np.int64(starts[c]), sensors)[0] < NEAR_M else 0
-        pole[k] &= total >= few
-        if pole[k] or _sum_around(counts, c) < min(max(SOLID_SHARE * total, few), CROWD):
+        if pole[k] or _sum_around(counts, c) < min(SOLID_SHARE * total, CROWD):
             for n in range(starts[c], starts[c + 1]):
                 solid[n] = pole[k]
 

@@ -24,7 +24,7 @@ LEAST_SHARE_NS = 20_000
 
 _CONFIG: Any = numba.config
 _CONFIG.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
-_PROCESS = os.getpid()
+_PROCESS, _LOCK = os.getpid(), threading.Lock()
 _BYTES, _WORD = ir.IntType(8).as_pointer(), ir.IntType(64)
 _TASK = ir.FunctionType(
     ir.VoidType(), [_WORD.as_pointer(), _WORD.as_pointer(), _WORD.as_pointer(), _BYTES]
@@ -41,15 +41,20 @@ def workers(work_ns: float = math.inf) -> int:
     return int(min(limit, _CONFIG.NUMBA_NUM_THREADS, work_ns / LEAST_SHARE_NS))
 
 
-@cache
 def pool() -> AbstractContextManager[Any]:
-    """Start Numba's threads. Returns a lock if their layer cannot serve two callers at once."""
+    """Hold this while kernels spread their work: Numba's own layer serves one caller at a time."""
+    return _LOCK if _layer() == "workqueue" and os.getpid() == _PROCESS else nullcontext()
+
+
+@cache
+def _layer() -> str:
+    """Start Numba's threads."""
     torch = sys.modules.get("torch")
     before = torch.get_num_threads() if torch else 0
     numba.get_num_threads()  # starts them, which overwrites the count that PyTorch reads
     if torch:
         torch.set_num_threads(before)
-    return threading.Lock() if numba.threading_layer() == "workqueue" else nullcontext()
+    return numba.threading_layer()
 
 
 @numba.extending.register_jitable(forceinline=True)

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -26,5 +27,5 @@ def test_a_second_process_fills_an_empty_cache_and_does_not_outlive_the_first(tm
     paths = {"PYTHONPATH": os.pathsep.join(sys.path), "NUMBA_CACHE_DIR": str(tmp_path)}
     command = sys.executable, "-c", STARTS
     (helper,) = subprocess.check_output(command, env=os.environ | paths, timeout=120).split()
-    assert not os.path.exists(b"/proc/" + helper)
+    assert not Path("/proc", helper.decode()).exists()
     assert not subprocess.check_output(command, env=os.environ | paths, timeout=120).split()
