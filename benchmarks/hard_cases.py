@@ -142,7 +142,7 @@ def main(
         network = load(DEFAULT_WEIGHTS if path == Path("default") else path).network
         for title, case in CASES.items():
             right = run_case(case, partial(Detector, network, device, engine), data)
-            rows[title][path.stem] = f"{sum(right)} of {len(right)}"
+            rows[title][str(path)] = f"{sum(right)} of {len(right)}"
     script.show("Right answers at the default thresholds", rows)
 
 

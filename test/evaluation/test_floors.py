@@ -7,7 +7,7 @@ from msgrid_ros.io.kitti_layout import list_frames
 from msgrid_training.evaluation import LOW_SCORE, Limits, compare, score
 from msgrid_training.evaluation.trials import run_trials
 
-CENTRE_AP_FLOORS = {"car": 90, "large": 20, "pedestrian": 60, "rider": 85}
+CENTRE_AP_FLOORS = {"car": 90, "large": 24, "pedestrian": 68, "rider": 85}
 """A few points under the measured figures. Raise them with better weights."""
 CAR_3D_AP_FLOOR = 80
 

@@ -259,8 +259,7 @@ def test_a_ceiling_is_no_obstacle_and_hides_no_car(sensor):
         points = scan_of(*cars, sensor=sensor, ceiling_m=ceiling).points
         found = detect(points)
         assert found_again(open_air, found) == 1
-        near = np.hypot(*points[:, :2].T) < 70  # farther off, the network may see a false truck
-        assert not found.occupied[near & (points[:, 2] + sensor.height_m > 2.1)].any()
+        assert not found.occupied[points[:, 2] + sensor.height_m > 2.1].any()
     assert detect(points, clearance=3.5).occupied[points[:, 2] + sensor.height_m > 3].mean() > 0.5
 
 

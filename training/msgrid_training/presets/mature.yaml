@@ -1,6 +1,8 @@
 # The long third run behind the shipped weights: give it those of `grow-finish` with --weights.
 base: grow-finish
 model:
+  min_scores: [0.6, 0.7, 0.55, 0.65, 0.75, 0.55]
+  first_stage_floor: 0.7
   first: {scout: {keep_above: 0.1, by_block: true}}
 loss:
   proposals: {per_scene: 18}
