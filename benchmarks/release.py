@@ -3,6 +3,7 @@
 Each side runs in a process of its own, and the two take turns.
 """
 
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,10 +44,12 @@ def main(
         "128 beams, 360°": [read_scan(bench.folder("cases/scans") / "os2_128.bin")] * scans,
     }
     with ExitStack() as stack:
-        sides = []
+        # Left to itself, our detector would give way to the other side's turns.
+        sides, settings = [], {"OMP_NUM_THREADS": str(len(os.sched_getaffinity(0)))}
+        settings |= AVX2_ALONE if avx2 else {}
         for tree in checkout.resolve(), OURS:
             empty = {"NUMBA_CACHE_DIR": stack.enter_context(TemporaryDirectory())}
-            sides.append(stack.enter_context(worker(empty | (AVX2_ALONE if avx2 else {}), tree)))
+            sides.append(stack.enter_context(worker(empty | settings, tree)))
         times = {"first start, s": [side.ready_s for side in sides]}
         for name, points in clouds.items():
             turns = [[side.milliseconds(points) for side in sides] for _ in range(rounds)]

@@ -166,7 +166,8 @@ def test_other_sensors_find_what_they_see_all_round(detect, sensor):
         Placed("cyclist", -1, -2.5),
         Placed("truck", 20, 0),
         pytest.param(
-            Placed("truck", 15, 0), marks=pytest.mark.xfail(reason="its flat back looks like a wall")
+            Placed("truck", 15, 0),
+            marks=pytest.mark.xfail(reason="its flat back looks like a wall"),
         ),
     ],
     ids=lambda thing: thing.kind,

@@ -34,6 +34,8 @@ MIN_SCORE = 0.1
 RIVAL, TIE = 0.1, 0.6
 """With these shares of the best score, a reading is shown to the judge, and is as good as it."""
 SAME_HEIGHT_M = 0.5
+ROOM_M = 12.0
+"""In a room, nine tenths of the surfaces are within this range."""
 _Z = np.array((0.0, 0.0, 1.0))
 
 
@@ -69,19 +71,20 @@ def choose(sight: Sight, judge: Judge | None, expected: np.ndarray | None) -> Re
         return reading
     found = filter(None, map(from_side, range(len(sides))))
     best = _decide(sight, sorted(found, key=score, reverse=True), judge)
-    if best and not best.seen and judge and expected is None and not _borne_out(best, judge):
+    if best and not best.seen and judge and expected is None and not _borne_out(sight, best, judge):
         return None
     # Several sides may find the same ground. Later clouds will get the nearest side's fit.
     nearest = best and towards(best.up)
     return nearest if best and nearest and same_ground(nearest.plane, best.plane) else best
 
 
-def _borne_out(feet: Reading, judge: Judge) -> bool:
+def _borne_out(sight: Sight, feet: Reading, judge: Judge) -> bool:
     """The clutter of any room has some lowest points in one plane, and so have its walls' tops.
 
-    Without ground in view, it takes more of them, or more objects, to believe that z is not up.
+    Without ground in view, it takes more of them, or more objects, in a room or if z is not up.
     """
-    doubt = 1 if feet.up[2] > PARALLEL else 3
+    outdoors = np.percentile(np.linalg.norm(sight.xyz, axis=0), 90) > ROOM_M
+    doubt = 1 if outdoors and feet.up[2] > PARALLEL else 3
     return feet.evidence > doubt * PATCH_M2 or judge(feet.plane) > doubt / 2
 
 
