@@ -88,7 +88,7 @@ class Scenes:
         cast = cast_objects(settings.paste.cast if settings.paste else 0, numbers)
         self.bank = Bank(chain(self._read(datasets), cast), model.classes)
         self.chances = self._chances()
-        self.paste = settings.paste and Paster(self.bank, len(model.classes), settings.paste)
+        self.paste = settings.paste and Paster(self.bank, model.classes, settings.paste)
         drives = [frame.drive for frame in frames]
         self.stage = settings.stage and Stage(self.bank, model.classes, drives, settings.stage)
 

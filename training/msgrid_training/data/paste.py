@@ -4,17 +4,24 @@ An object turns about the sensor, which keeps its viewing angle, and is set on f
 hides what is behind it and is hidden by what is in front.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
 from msgrid_ros import ops
 from msgrid_ros.boxes import rotations
+from msgrid_ros.classes import object_class
 from msgrid_training.data.backdrops import Backdrop, Sweep
 from msgrid_training.data.bank import BACKGROUND, Bank
 from msgrid_training.data.settings import PasteSettings
 
 LARGE_M = 5.5
 """A longer vehicle is a large one."""
+SHORT_M, SHORT_RANGE_M = 1.45, 28.0
+"""A shorter person is a child or seated, and farther away than this looks like any bollard."""
+_SHORT_SHARE = 4
+"""Labels hold few such people, so each is pasted this many times as often as an adult."""
 _TRIES = 4
 """Places drawn for each object that is wanted."""
 _RANGE_M = (1.2, 75.0)
@@ -22,6 +29,8 @@ _CLEARANCE_M = 0.8
 _BESIDE_M = 10.0
 """Nearer than this, an object may stand beside the labelled view too, where there is room."""
 _GROUP_TURN_RAD = 0.15
+_GROUP_CORE = 0.85
+"""Only this share of a grouped object's sides needs room, since the labels of neighbours touch."""
 _CELL_M, _HALF_CELLS = 0.3, 300
 _FOOTPRINT = np.stack(
     np.meshgrid(np.linspace(-0.5, 0.5, 9), np.linspace(-0.5, 0.5, 4)), -1
@@ -30,20 +39,28 @@ _RAY_RAD = np.radians((0.25, 0.5))
 """The azimuth and elevation that one cell of the depth buffer spans."""
 _ELEVATIONS = 361
 _HIDDEN_BEHIND_M = 0.8
-_MIN_VISIBLE_SHARE, _CLEAR_SHARE = 0.4, 0.6
+_MIN_VISIBLE_SHARE, _CLEAR_SHARE = 0.25, 0.6
 _NO_BOXES = np.empty((0, 9))
 
 
 class Paster:
-    def __init__(self, bank: Bank, classes: int, settings: PasteSettings) -> None:
-        self.bank, self.settings = bank, settings
-        wanted = [*settings.objects, *settings.objects[-1:] * classes][:classes]
+    def __init__(self, bank: Bank, classes: Sequence[str], settings: PasteSettings) -> None:
+        self.bank, self.settings, count = bank, settings, len(classes)
+        wanted = [*settings.objects, *settings.objects[-1:] * count][:count]
+        self.wanted = np.array([*wanted, settings.clutter])  # so BACKGROUND indexes the last
+        on_foot = [object_class(name).group == "pedestrian" for name in classes]
+        self.people = np.append(on_foot, False)[bank.labels]
         usable = bank.counts >= settings.min_points
-        pools = [np.flatnonzero(usable & (bank.labels == n)) for n in (*range(classes), BACKGROUND)]
+        copies = usable * np.where(self.people & (bank.boxes[:, 5] < SHORT_M), _SHORT_SHARE, 1)
+        rows = np.arange(len(copies)).repeat(copies)
+        pools = [rows[bank.labels[rows] == n] for n in (*range(count), BACKGROUND)]
+        self.pools = [(p, int(n)) for p, n in zip(pools, self.wanted, strict=True) if len(p)]
         (self.grouped,) = np.where(usable & (bank.frames >= 0))
         self.group_frames = bank.frames[self.grouped]
-        self.wanted = np.array([*wanted, settings.clutter])  # so BACKGROUND indexes the last
-        self.pools = [(p, int(n)) for p, n in zip(pools, self.wanted, strict=True) if len(p)]
+        _, kinds, sizes = np.unique(
+            bank.labels[self.grouped], return_inverse=True, return_counts=True
+        )
+        self.group_chances = (sizes**-0.5 / (sizes**0.5).sum())[kinds]
 
     def __call__(
         self, backdrop: Backdrop, rng: np.random.Generator, reserved: np.ndarray = _NO_BOXES
@@ -58,7 +75,7 @@ class Paster:
         groups, turns = self._draw_groups(rng)
         objects = np.concatenate([groups, objects])
         boxes, thinning = self._draw_places(backdrop, objects, turns, rng)
-        chosen = self._choose(backdrop, objects, boxes, reserved)
+        chosen = self._choose(backdrop, objects, boxes, len(groups), reserved)
         objects, boxes = objects[chosen], boxes[chosen]
         points, beams, owners = self._rescan(objects, boxes, thinning[chosen], rng)
         pasted = Sweep(points, beams, boxes, objects, self.bank.hidden[objects])
@@ -66,7 +83,9 @@ class Paster:
 
     def _draw_groups(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The objects of a few frames, and for each the angle by which its whole frame turns."""
-        frames = rng.choice(self.group_frames, self.settings.groups if len(self.grouped) else 0)
+        if not len(self.grouped):
+            return self.grouped, np.empty(0)
+        frames = rng.choice(self.group_frames, self.settings.groups, p=self.group_chances)
         groups, rows = np.where(frames[:, None] == self.group_frames)
         return self.grouped[rows], rng.normal(0, _GROUP_TURN_RAD, len(frames))[groups]
 
@@ -93,22 +112,33 @@ class Paster:
         bearings[~alone] = old_bearings[~alone] + turns
         clutter = self.bank.labels[objects, None] == BACKGROUND
         boxes[:, 3:6] *= 1 + rng.uniform(-1, 1, (n, 3)) * np.where(clutter, 0.3, settings.stretch)
+        adults = self.people[objects] & alone & (boxes[:, 5] > SHORT_M) & (ranges < SHORT_RANGE_M)
+        scales = child_scales(adults, settings.children, rng)
+        boxes[:, 3:6] *= scales
         boxes[:, 8] += bearings - old_bearings
         boxes[:, 8] += np.radians(rng.uniform(-settings.turn_deg, settings.turn_deg, n)) * alone
         boxes[:, 6:8] = 0
         boxes[:, 0], boxes[:, 1] = ranges * np.cos(bearings), ranges * np.sin(bearings)
         backdrop.stand(boxes, rng)
-        return boxes, np.where(farther, ranges / old_ranges, 1).clip(min=1)
+        return boxes, np.where(farther, ranges / old_ranges, 1).clip(min=1) / scales[:, 2]
 
     def _choose(
-        self, backdrop: Backdrop, objects: np.ndarray, boxes: np.ndarray, reserved: np.ndarray
+        self,
+        backdrop: Backdrop,
+        objects: np.ndarray,
+        boxes: np.ndarray,
+        grouped: int,
+        reserved: np.ndarray,
     ) -> np.ndarray:
-        """The places that are free, up to each class's number."""
+        """The free places: all of the `grouped` first ones, and others up to a class's number."""
+        cores = boxes.copy()
+        cores[:grouped, 3:5] *= _GROUP_CORE
         # Background from a data set that does not label buses may hold one.
         allowed = (self.bank.labelled[objects] >= backdrop.labelled).all(axis=1)
-        kept = free_places(backdrop, boxes, allowed, np.vstack([backdrop.sweep.boxes, reserved]))
+        kept = free_places(backdrop, cores, allowed, np.vstack([backdrop.sweep.boxes, reserved]))
         labels = self.bank.labels[objects[kept]]
-        return kept[np.tril(labels[:, None] == labels).sum(axis=1) <= self.wanted[labels]]
+        wanted = np.tril(labels[:, None] == labels).sum(axis=1) <= self.wanted[labels]
+        return kept[wanted | (kept < grouped)]
 
     def _rescan(
         self, objects: np.ndarray, boxes: np.ndarray, thinning: np.ndarray, rng: np.random.Generator
@@ -149,6 +179,13 @@ class Paster:
             np.concatenate([real.objects, pasted.objects[stays[1:]]]),
             np.concatenate([real.hidden, hidden[stays[1:]]]),
         )
+
+
+def child_scales(adults: np.ndarray, chance: float, rng: np.random.Generator) -> np.ndarray:
+    """(n, 3) factors for the sizes, which by chance make children of the (n,) marked adults."""
+    shrunk = adults & (rng.random(len(adults)) < chance)
+    scales = np.where(shrunk, rng.uniform(0.55, 0.85, len(adults)), 1)
+    return scales[:, None] ** (0.8, 0.8, 1)
 
 
 def free_places(

@@ -18,10 +18,10 @@ _GROUND_COLUMNS = 5
 """Added ground serves only to find the road, so one column in so many is enough."""
 _DARKEST = 0.35
 """The greatest share of a real prop's returns that is lost, as on black paint."""
-_LEAST_POINTS_PER_M = 2.0
+_LEAST_POINTS_PER_M = 1.4
 _LEAST_POINTS = 4
 """A prop with fewer points than either, for its length, is left out."""
-_MOST_COVERED, _CLEAR_COVERED = 0.7, 0.4
+_MOST_COVERED, _CLEAR_COVERED = 0.8, 0.4
 """A prop is left out if more than the first share is covered, and hidden from the second."""
 _TOP_RAD, _LOW_BEAMS_RAD = np.radians((1.2, 5.0))
 _WALL_M = (2.0, 5.0)

@@ -13,11 +13,12 @@ Number = Annotated[int, between(0, 200)]
 @dataclass(frozen=True)
 class PasteSettings:
     objects: Annotated[tuple[Number, ...], Rule(bool, "one or more numbers")] = (16, 6, 5, 2)
-    """The most objects pasted into a scene, for each class; the last number serves the rest."""
+    """For each class, how many pasted objects fill a scene; the last number serves the rest."""
     clutter: Number = 12
     """Likewise pieces of other scenes' background, as hard negatives."""
     groups: Number = 3
-    """Frames whose objects are tried first, together, so that rows of parked cars stay rows."""
+    """Frames whose objects are all tried first, so that parked rows, crowds and trams stay whole.
+    Frames with rare classes are preferred."""
     cast: Annotated[int, between(0, 1_000_000)] = 0
     """How many ray-cast trucks and close neighbours to try to add to the object bank."""
     min_points: Annotated[int, between(0, 1_000_000)] = 5
@@ -29,6 +30,8 @@ class PasteSettings:
     """About its own axis."""
     stretch: UnderOne = 0.06
     """Of each of its sides."""
+    children: Chance = added(0.0, before=0.0)
+    """The chance that a nearby pedestrian is shrunk to a child, with fewer beams and points."""
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from msgrid_ros.classes import object_class
 from msgrid_ros.synthetic.varied import LARGE_SCENERY, OBJECTS, SMALL_SCENERY, Maker
 from msgrid_training.data.backdrops import Backdrop
 from msgrid_training.data.bank import BACKGROUND, Bank
-from msgrid_training.data.paste import LARGE_M, free_places
+from msgrid_training.data.paste import LARGE_M, SHORT_M, SHORT_RANGE_M, child_scales, free_places
 from msgrid_training.data.props import Prop, built_prop, clutter_props, real_props
 from msgrid_training.data.settings import StageSettings
 
 _BESIDE_RAD = np.radians(65)
 """Props also stand this far to each side of the labelled view, where there is room."""
 _TRIES = 3
-_GAPS_M = np.array([(0.7, 6.0), (6.0, 28.0), (28.0, 55.0), (55.0, 118.0)])
+_GAPS_M = np.array([(0.7, 6.0), (6.0, SHORT_RANGE_M), (SHORT_RANGE_M, 55.0), (55.0, 118.0)])
 """Bands of the distance from the sensor to a prop's nearest side."""
 _GAP_CHANCES = {"large": (0.17, 0.43, 0.3, 0.1), "car": (0.06, 0.36, 0.42, 0.16)}
 _SMALL_GAP_CHANCES = (0.13, 0.5, 0.32, 0.05)
@@ -32,7 +32,6 @@ _HOSTED, _HOST_RANGE_M = 0.35, 35.0
 """Likewise that a person stands by a vehicle or a large prop, if one is within this range."""
 _TURN_RAD = 0.15
 """The standard deviation of a prop's turn from a side that it was seen from."""
-_SHORT_M = 1.45
 _CHILD, _LIGHT_TRUCK = 0.22, 0.3
 """The chances that an adult or a real truck is shrunk."""
 
@@ -170,8 +169,7 @@ def _draw_sizes(
         room = ((5.3, 2.1, 2.0) / sizes).clip(1, 1.3) - 1
         sizes *= 1 + room * real[:, None] * rng.random((n, 1)) * rng.uniform(0.6, 1, (n, 3))
     elif role.group == "pedestrian":
-        scale = np.where(rng.random(n) < _CHILD, rng.uniform(0.55, 0.85, n), 1)
-        sizes *= np.where(sizes[:, 2] > 1.5, scale, 1)[:, None] ** (0.7, 0.7, 1)
+        sizes *= child_scales(sizes[:, 2] > SHORT_M, _CHILD, rng)
     elif role.group == "small":
         sizes[real] *= rng.uniform(0.7, 1.25, (real.sum(), 3))
     elif role.group == "large":
@@ -199,8 +197,8 @@ def _draw_boxes(
         if prop.views is not None:
             views[row] = prop.views[int(luck * len(prop.views))] + rng.normal(0, _TURN_RAD)
     bands = rng.choice(len(_GAPS_M), n, p=_GAP_CHANCES.get(role.group, _SMALL_GAP_CHANCES))
-    if role.group == "pedestrian":  # far off, a child or a seated person looks like any bollard
-        bands = np.where(sizes[:, 2] < _SHORT_M, bands % 2, bands)
+    if role.group == "pedestrian":
+        bands = np.where(sizes[:, 2] < SHORT_M, bands % 2, bands)
     depths = sizes[:, 0] * np.abs(np.cos(views)) + sizes[:, 1] * np.abs(np.sin(views))
     ranges = rng.uniform(*_GAPS_M[bands].T) + depths / 2
     beside = 0 if outlook.narrow else _BESIDE_RAD
