@@ -26,7 +26,7 @@ TRIES = 60
 def with_barrels(points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The scan with up to `PER_SCAN` barrels on free ground, and their boxes."""
     ground = survey(points, (0.3, 2.0))
-    to_scan, points, boxes = np.linalg.inv(ground.mounting.levelling), points.copy(), []
+    to_scan, points, boxes = ground.mounting.to_cloud, points.copy(), []
     road = transform_points(points[ground.road, :3], ground.mounting.levelling)
     taken, ranges = ground.points[:, :2], np.hypot(road[:, 0], road[:, 1])
     chances = ranges**3 * (ranges > RANGE_M[0]) * (ranges < RANGE_M[1])  # far returns are rare

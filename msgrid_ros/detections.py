@@ -51,6 +51,13 @@ class Mounting:
         matrix[:2, 3] -= matrix[:2, :3] @ self.sensor
         return matrix
 
+    @property
+    def to_cloud(self) -> np.ndarray:
+        """The inverse of `levelling`."""
+        levelling, matrix = self.levelling, np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = levelling[:3, :3].T, -levelling[:3, 3] @ levelling[:3, :3]
+        return matrix
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Detections(Objects):

@@ -16,7 +16,7 @@ from msgrid_ros.model.network import Network
 from msgrid_ros.model.settings import ModelSettings
 from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
 from msgrid_ros.objects import Objects
-from msgrid_ros.obstacles import LOWEST_M, Places, Surroundings
+from msgrid_ros.obstacles import LOWEST_M, Memories, Surroundings
 from msgrid_ros.road.ground import Ground, survey_view
 from msgrid_ros.road.levelling import Leveller
 from msgrid_ros.road.view import View
@@ -69,7 +69,7 @@ class Detector:
         clearance: float | None = None,
     ) -> None:
         self.clearance = None if clearance is None else checks.clearance(clearance, LOWEST_M)
-        self._places = Places()
+        self._memories = Memories()
         self._unit_checks = UNIT_CHECKS if height is None else 0
         self._leveller = Leveller(up, height, ego_box, ego_box_frame)
         require_numpy_bridge()
@@ -97,8 +97,8 @@ class Detector:
         """
         thresholds = self._thresholds
         view = self._leveller(points, to_base, sensors, self._count_objects)
-        ground, least = observe(view, self.settings), min(float(thresholds.min()), SURE_SCORE)
-        around = Surroundings(ground, self.clearance, self._places)
+        ground, least = observe(view, self.settings), np.minimum(thresholds, SURE_SCORE)
+        around = Surroundings(ground, self.clearance, self._memories)
         boxes, scores, labels, generated = self._runner(around.network_input(), least)
         self._check_unit(view, boxes[scores >= SURE_SCORE])
 
@@ -106,7 +106,7 @@ class Detector:
         generated = generated[kept].reshape(-1, 4)
         generated = generated.compress(generated[:, 3] > 0.5, axis=0)  # faster than a mask
         unnamed, occupied = around.obstacles(boxes[kept])
-        to_cloud = np.linalg.inv(ground.mounting.levelling)
+        to_cloud = ground.mounting.to_cloud
         if np.abs(to_cloud).max() > FAR_ORIGIN_M:
             boxes, unnamed, generated = (a.astype(float) for a in (boxes, unnamed, generated))
         unnamed = transform_boxes(unnamed, to_cloud)
@@ -154,14 +154,13 @@ class Detector:
         from msgrid_ros.synthetic import street_scan
 
         points = street_scan().points
-        points[::_RAINY_RAYS, :3] *= np.random.default_rng(0).random((len(points), 1))[
-            ::_RAINY_RAYS
-        ]
+        drops = points[::_RAINY_RAYS, :3]
+        drops *= np.random.default_rng(0).random((len(drops), 1))
         for kind in (np.float64, np.float32):
             view = Leveller()(points[:, :3].astype(kind))
         ground = observe(view, self.settings)
-        self._runner.warm_up(ground.points)
         Surroundings(ground, self.clearance).obstacles(np.empty((0, 9)))
+        self._runner.warm_up(ground.points)  # last, since `compile_ahead` begins with it
 
     @property
     def device(self) -> str:

@@ -236,3 +236,12 @@ def test_real_rooms_and_a_real_roof_hold_no_car(data):
         assert "car" not in detector(read_scan(path)).labels, path.name
     found = Detector(device="cpu")(read_scan(data / "sensors/nuscenes_hdl32.pcd.bin"))
     assert "car" in found.labels and np.hypot(*found.boxes[:, :2].T).min() > 4
+
+
+@pytest.mark.parametrize("min_score", [None, {"car": 0.95, "truck": 0.2}, 0.8])
+def test_thresholds_only_choose_among_the_boxes(min_score):
+    points, detector = street_scan().points, Detector(device="cpu", min_score=min_score)
+    every, found = Detector(device="cpu", min_score=0)(points), detector(points)
+    wanted = every[every.scores >= [detector.min_score[label] for label in every.labels]]
+    assert len(wanted) > 5 and list(found.labels) == list(wanted.labels)
+    assert found.boxes == pytest.approx(wanted.boxes, abs=1e-3)

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from msgrid_ros.cli import options
+from msgrid_ros.io import USUAL_RATE_HZ
 
 
 def convert(
@@ -15,7 +16,7 @@ def convert(
     bag: Annotated[Path, Argument(help="The bag folder to create.")],
     split: options.Split = None,
     topic: options.Topic = None,
-    rate: options.Rate = 10.0,
+    rate: options.Rate = USUAL_RATE_HZ,
     mcap: options.Mcap = False,
     overwrite: options.Overwrite = False,
 ) -> None:

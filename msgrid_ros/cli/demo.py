@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from msgrid_ros.cli.drawing import draw_objects
+from msgrid_ros.cli.drawing import picture, save
 from msgrid_ros.detections import Mounting
 from msgrid_ros.errors import MsgridError
 from msgrid_ros.io.cloud import decode_cloud
@@ -115,7 +115,7 @@ class Demo:
         PICTURES.mkdir(parents=True, exist_ok=True)
         path = PICTURES / time.strftime("%Y-%m-%d_%H-%M-%S.png")
         title = f"{source.kind}, cloud {frame.name}"
-        draw_objects(path, frame.points(), objects, road, surface, mounting, title)
+        save(picture(frame.points(), objects, road, surface, mounting, title), path)
         return path
 
 

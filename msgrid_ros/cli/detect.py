@@ -52,7 +52,8 @@ def detect(
     from msgrid_ros.cli import writers
     from msgrid_ros.cli.answering import Answering, Writer
     from msgrid_ros.cli.terminal import check_apart, say, starting_up
-    from msgrid_ros.io.sources import USUAL_RATE_HZ, open_source
+    from msgrid_ros.io import USUAL_RATE_HZ
+    from msgrid_ros.io.sources import open_source
     from msgrid_ros.moments import Rig
 
     outputs = [path for path in (jsonl, bag, kitti, kitti_tracks, picture, video) if path]

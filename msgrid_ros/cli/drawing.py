@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib import colormaps, style
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_hex, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from PIL import Image
 
-from msgrid_ros.boxes import EDGES, contains, corners, rotations, transform_points
+from msgrid_ros.boxes import EDGES, contains, corners, rotations
 from msgrid_ros.classes import UNKNOWN, object_class
 from msgrid_ros.detections import Mounting
 from msgrid_ros.objects import Objects
@@ -57,20 +59,23 @@ def draw(
     *rest: Any,
     **named: Any,
 ) -> None:
-    """`draw_objects` for plain arrays: (M, 9) boxes, and their labels and scores."""
-    draw_objects(path, points, Objects(boxes, labels, scores), *rest, **named)
+    """Write the `picture` of plain arrays: (M, 9) boxes, and their labels and scores."""
+    save(picture(points, Objects(boxes, labels, scores), *rest, **named), path)
 
 
-def draw_objects(
-    path: str | Path,
+def save(image: Image.Image, path: str | Path) -> None:
+    image.save(path, compress_level=1)  # by default, a PNG takes as long to compress as to draw
+
+
+def picture(
     points: np.ndarray,
     objects: Objects,
     road: np.ndarray | None = None,
     surface_points: np.ndarray | None = None,
     mounting: Mounting | None = None,
     title: str = "",
-) -> None:
-    """Write a 1920 × 1080 picture of (N, 3 or 4) points and their objects, all in one frame.
+) -> Image.Image:
+    """A 1920 × 1080 picture of (N, 3 or 4) points and their objects, all in one frame.
 
     `road` is an (N,) mask or (R, 3 or 4) points. With `mounting`, a tilted cloud is drawn level.
     Objects labelled "unknown" are drawn as obstacles.
@@ -80,11 +85,12 @@ def draw_objects(
 
     def level(cloud: np.ndarray | None) -> np.ndarray:
         xyz = np.empty((0, 3)) if cloud is None else cloud[:: 1 + len(cloud) // _MOST_POINTS, :3]
-        near = (np.abs(xyz - mounting.sensor) < _RANGE_M).all(axis=1)
-        return transform_points(xyz[near].astype(float), levelling)
+        with np.errstate(invalid="ignore"):
+            rows = levelling[:3, :3] @ xyz.T + levelling[:3, 3:]
+        return rows.compress((np.abs(rows) < _RANGE_M).all(axis=0), axis=1).T
 
     if road is not None and road.ndim == 1:
-        points, road = points[~road], points[road]
+        points, road = points.compress(~road, axis=0), points.compress(road, axis=0)
     elif road is not None:
         points = points[~np.isin(_keys(points), _keys(road))]
     scene = _Drawn(
@@ -107,9 +113,8 @@ def draw_objects(
             _from_above(panels[1], scene, chosen)
             for panel, hidden in zip(panels[2:], (True, False), strict=False):
                 _in_perspective(panel, scene, chosen, hidden)
-        # By default, compressing a PNG takes nearly as long as drawing it.
-        quick: Any = {"pil_kwargs": {"compress_level": 1}}
-        figure.savefig(path, **(quick if Path(path).suffix.lower() == ".png" else {}))
+        pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    return Image.frombytes("RGB", size, pixels, "raw", "RGBX")
 
 
 def _keys(points: np.ndarray) -> np.ndarray:
@@ -171,7 +176,8 @@ def _boxes(axes: Axes, boxes: np.ndarray, colours: list[str], view: Projection, 
 
 def _extent(scene: _Drawn) -> np.ndarray:
     """(N, 2) places that the overview must show: the sensor, every box and most of the cloud."""
-    bulk = np.percentile(np.vstack([scene.points, scene.road, scene.sensor]), [3, 97], axis=0)
+    every = np.vstack([scene.sensor, scene.points, scene.road])
+    bulk = np.percentile(every[:: 1 + len(every) // 5000], [3, 97], axis=0)
     around = np.array([(-4, -4, 0), (4, 4, 0)])
     return np.vstack([bulk, corners(scene.objects.boxes).reshape(-1, 3), around])[:, :2]
 

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from msgrid_ros.cli import options
 from msgrid_ros.errors import MsgridError
+from msgrid_ros.io import USUAL_RATE_HZ
 
 if TYPE_CHECKING:
     from msgrid_ros.moments import Moment
@@ -28,7 +29,7 @@ def label(
     ] = "sustech",
     topic: options.Topic = None,
     split: options.Split = None,
-    rate: options.Rate = 10.0,
+    rate: options.Rate = USUAL_RATE_HZ,
     odom_frame: options.OdomFrame = "",
     base_frame: options.BaseFrame = "base_link",
     weights: options.Weights = None,

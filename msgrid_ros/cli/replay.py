@@ -7,6 +7,7 @@ import typer
 
 from msgrid_ros.cli.options import Rate, Split, Topic
 from msgrid_ros.errors import MsgridError
+from msgrid_ros.io import USUAL_RATE_HZ
 
 
 def replay(
@@ -17,7 +18,7 @@ def replay(
     ] = "points",
     topic: Topic = None,
     split: Split = None,
-    rate: Rate = 10.0,
+    rate: Rate = USUAL_RATE_HZ,
     speed: Annotated[float, typer.Option(help="How many times faster than recorded.")] = 1.0,
     loop: Annotated[bool, typer.Option("--loop", help="Start again at the end.")] = False,
     clock: Annotated[bool, typer.Option("--clock", help="Publish /clock too.")] = False,

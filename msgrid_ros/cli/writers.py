@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -150,7 +151,7 @@ def kitti_results(path: Path, overwrite: bool, source: Source) -> Iterator[Write
 
 @contextmanager
 def pictures(path: Path, overwrite: bool, source: Source) -> Iterator[Writer]:
-    from msgrid_ros.cli.drawing import PICTURE_SUFFIXES, draw_objects
+    from msgrid_ros.cli.drawing import PICTURE_SUFFIXES, picture, save
 
     single = path.suffix.lower() in PICTURE_SUFFIXES
     if single and source.count > 1:
@@ -161,19 +162,24 @@ def pictures(path: Path, overwrite: bool, source: Source) -> Iterator[Writer]:
             f"not {path}; for a video, use --video"
         )
 
-    @writing(path)
-    def write(moment: Moment, answer: "Answer") -> None:
-        found, name = answer.detections, moment.frame.name
-        file = new if single else new / f"{name}.png"
-        objects = Objects.joined(found, found.obstacles)
-        draw_objects(
-            file, moment.points, objects, found.road, found.surface_points, found.mounting, name
-        )
+    saving: Future[None]
 
-    with atomic_output(path, overwrite, holds=() if single else (".png",)) as new:
-        if not single:
-            new.mkdir()
+    def write(moment: Moment, answer: "Answer") -> None:
+        """One picture is compressed while the next is drawn."""
+        nonlocal saving
+        found, name = answer.detections, moment.frame.name
+        shown = Objects.joined(found, found.obstacles), found.road, found.surface_points
+        image = picture(moment.points, *shown, found.mounting, name)
+        saving.result()
+        saving = saver.submit(writing(path)(save), image, new if single else new / f"{name}.png")
+
+    with (
+        atomic_output(path, overwrite, holds=() if single else (".png",)) as new,
+        ThreadPoolExecutor(1) as saver,
+    ):
+        saving = saver.submit(lambda: None if single else new.mkdir())
         yield Writer(write)
+        saving.result()
 
 
 @contextmanager

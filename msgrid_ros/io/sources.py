@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from msgrid_ros.errors import MsgridError
+from msgrid_ros.io import USUAL_RATE_HZ
 from msgrid_ros.io.frames import NS_PER_S, Frame, Source, Transform
 from msgrid_ros.io.kitti_layout import ALL, OBJECTS, OWN, frame_name, scan_folders, split_names
 from msgrid_ros.io.oxts import LIDAR_FRAME, lidar_pose, vehicle_pose
@@ -18,7 +19,6 @@ from msgrid_ros.io.storage.names import BAG_SUFFIXES, METADATA, is_bag_file, sto
 
 _UNREAD_SUFFIXES = (".e57", ".xyz", ".pts", ".ptx", ".npz", ".pcap", ".lvx", ".lvx2", ".drc")
 """Point clouds of formats that have no reader here."""
-USUAL_RATE_HZ = 10.0
 
 
 def open_source(

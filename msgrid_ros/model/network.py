@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy.typing as npt
 import torch
 from torch import Tensor, nn
 
@@ -40,6 +41,9 @@ class SecondStage(NamedTuple):
 
 
 class Network(nn.Module):
+    bars: Tensor
+    """Each class's default threshold, which sets the scale of its scores."""
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         self.settings, classes = settings, len(settings.classes)
@@ -53,6 +57,8 @@ class Network(nn.Module):
             width = self.reweighting.width + (0 if self._replaces_summary else width)
         self.head = build(settings.head, width, classes)
         self.tilt = build(settings.tilt, width) if settings.tilt else None
+        bars = torch.tensor(settings.min_scores or (1.0,) * classes).clamp(min=0.05)
+        self.register_buffer("bars", bars, persistent=False)
 
     @property
     def capturable(self) -> bool:
@@ -62,17 +68,26 @@ class Network(nn.Module):
         """
         return all(getattr(part, "capturable", True) for part in self.modules() if part is not self)
 
-    def forward(self, points: Tensor, min_score: float = 0.0, crowds: bool = False) -> Output:
+    def forward(
+        self, points: Tensor, min_score: npt.ArrayLike = 0.0, crowds: bool = False
+    ) -> Output:
         """The objects among one scene's (N, 7) points.
 
-        `min_score` saves work on proposals that cannot reach it; weaker objects may still appear.
-        With `crowds`, likely objects are found beyond the settings' limit on proposals too.
+        `min_score`, one or one for each class, saves work on proposals that cannot reach it. Weaker
+        objects may still appear. With `crowds`, likely objects are found beyond the settings' limit
+        on proposals too.
         """
-        settings, least = self.settings.proposals, min_score * self.settings.first_stage_floor
-        candidates = self._candidates(points)
+        settings, bars = self.settings.proposals, self.bars
+        cuts = bars * (bars.new_tensor(min_score) / bars).min() * self.settings.first_stage_floor
+        candidates, least = self._candidates(points), float(cuts.min())
         proposals = propose(candidates, 1, settings, least)
-        if crowds and crowded(candidates, proposals, settings):
+        many = (
+            len(proposals.scores) >= settings.limit or len(candidates.scene) > settings.candidates
+        )
+        if crowds and many and crowded(candidates, proposals, settings):
             proposals = propose_crowd(candidates, settings, least)
+        (rows,) = torch.where(proposals.scores > cuts[proposals.labels])
+        proposals = Proposals(*(part.index_select(0, rows) for part in proposals))
         return self._objects(candidates.levels, proposals)
 
     def within_limits(self, points: Tensor) -> tuple[Output, Tensor]:
@@ -92,8 +107,9 @@ class Network(nn.Module):
         second, floor = self.refine(levels, proposals), self.settings.first_stage_floor
 
         scores, labels = _judge(second.refinement, proposals)
-        if floor:
-            scores = scores.minimum(proposals.scores / floor)
+        if floor:  # a box that changes its class is as far above or below the bar as before
+            rescaled = proposals.scores * (self.bars[labels] / self.bars[proposals.labels])
+            scores = scores.minimum(rescaled / floor)
         scores, order = (scores * (proposals.scores > 0)).sort(descending=True, stable=True)
         boxes = second.boxes[order]
         (kept,) = ops.suppress(boxes[None], scores[None] > 0, self.settings.overlap, len(boxes))

@@ -11,7 +11,7 @@ from msgrid_ros import ops
 from msgrid_ros.model.layers import Linear, mlp, silenced
 from msgrid_ros.model.sparse import WHOLE_COLUMN, BirdsEye, SparseLayer, Voxels
 from msgrid_ros.model.voxels import RoadGrid
-from msgrid_ros.ops.keys import snap, unpack
+from msgrid_ros.ops.keys import snap, window
 from msgrid_ros.typed import Probability, Several, Width, added
 
 _BLOCK = (4, 4, 4)
@@ -45,15 +45,10 @@ class Overview(NamedTuple):
 class Scout(nn.Module):
     """Untrained, it drops nothing and tells nothing, so it can join a trained network."""
 
-    strides: Tensor
-    """Between the numbers of a column's blocks, along each axis."""
-
     def __init__(self, settings: ScoutSettings, grid: RoadGrid, outputs: int) -> None:
         super().__init__()
         self.describe, width = grid.features, settings.widths[0]
         self.column = (_BLOCKS_ACROSS, _BLOCKS_ACROSS, math.ceil(grid.layers / _BLOCK[2]))
-        strides = torch.tensor((self.column[1] * self.column[2], self.column[2], 1))
-        self.register_buffer("strides", strides, persistent=False)
         self.keep_logit = math.log(settings.keep_above / (1 - settings.keep_above))
         self.fold = SparseLayer(math.prod(self.column), RoadGrid.FEATURES + 1, width)
         self.map = BirdsEye(settings.widths)
@@ -73,9 +68,9 @@ class Scout(nn.Module):
         rows = cells.rows_of(blocks)
         logits = self.foreground(x)[:, 0].float().index_select(0, rows)
         if self.by_block:
-            own = self.by_block(x)
-            places = (unpack(keys - cells.keys[rows])[1] * self.strides).sum(dim=1) // _BLOCK[0]
-            logits = logits + own.take(rows * own.shape[1] + places.clamp(max=own.shape[1] - 1))
+            steps = window(self.column, (0, 0, 0), _BLOCK, keys.device)
+            places = ops.search(steps, keys - cells.keys.index_select(0, rows))
+            logits = logits + self.by_block(x).take(places.add_(rows, alpha=len(steps)))
         keep = (logits > self.keep_logit).index_select(0, blocks.rows_of(voxels))
         overview = Overview(blocks, logits[:, None], cells, self.context(x))
         return voxels.parents((1, 1, 1), keep), overview

@@ -45,6 +45,12 @@ class Voxels:
         steps = window(size, first, self.spacing, self.keys.device)
         return ops.Neighbours(ops.lookup(self.keys, outputs.keys, steps), len(self.keys))
 
+    def spread_to(self, children: "Voxels", block: Triple) -> ops.Neighbours:
+        """For the convolution back to the cells of which these are blocks."""
+        first = 1 - block[0], 1 - block[1], 1 - block[2]
+        steps = window(block, first, children.spacing, self.keys.device)
+        return ops.Neighbours(ops.lookup(self.keys, children.keys, steps).flip(0), len(self.keys))
+
     def rows_of(self, finer: "Voxels") -> Tensor:
         """(M,) the cell of this level in which each cell of a finer one lies."""
         return ops.search(self.keys, snap(finer.keys, self.spacing))
@@ -124,7 +130,6 @@ class BirdsEye(nn.Module):
         if self.inner is None:
             return x
         parents = cells.parents(_HALVE_MAP)
-        children = cells.seen_from(parents, _HALVE_MAP)
-        coarse = self.inner(self.down(x, children), parents)
-        x = self.up(coarse, ops.Neighbours(children.transposed, len(coarse)), x)
+        coarse = self.inner(self.down(x, cells.seen_from(parents, _HALVE_MAP)), parents)
+        x = self.up(coarse, parents.spread_to(cells, _HALVE_MAP), x)
         return self.blend(x, around, x)

@@ -1,17 +1,17 @@
 """The vehicle that carries the sensors, as far as its clouds prove it. In doubt, a point stays.
 
 A sensor looks down on its own roof and bonnet. They lie flat and high above the road, while a
-person or another vehicle turns an upright face to the sensor. The top of a child's head shows no
-such face to the lowest beams. But it is small and gives many returns, and it was not always there.
+person or another vehicle turns an upright face to the sensor. But the lowest beams may see no more
+than the top of a bench or of a child's head, so a flat piece that is not the roof needs more proof.
 """
 
-import math
-from collections import deque
 from itertools import pairwise
 
 import numpy as np
 
+from msgrid_ros.boxes import transform_points
 from msgrid_ros.obstacles.cells import CELL_M, SIZE, Cells, X, Y, Z, cells_around, inside
+from msgrid_ros.obstacles.memory import Memories, Memory
 from msgrid_ros.obstacles.things import flood
 from msgrid_ros.road import Ground
 from msgrid_ros.runtime import jit
@@ -34,54 +34,18 @@ ROAD_POINTS = 5
 """Fewer returns from under a vehicle are reflections."""
 SKIN_M = 0.12
 """Noise and trim, around the carrier's outline."""
-HEAD_M, HEAD_POINTS = 0.6, 40
-"""A piece that is no wider, and has so many points, is a thing. Beams only graze trim."""
+TRIM_M, TRIM_POINTS = 0.6, 40
+"""Beams only graze trim, which is no wider and gives fewer points. A bonnet is wider."""
 GLINT_POINTS = 6
 """Such trim comes and goes. A new piece with more points has come from elsewhere."""
-LEARNING_CLOUDS, FORGETTING_CLOUDS = 3, 50
-"""The first clouds show where the carrier is. A place stops being its own if it stays empty."""
+FLANK_M = 0.4
+"""A bonnet is in line with its roof, and at most this much broader on each side."""
 _BEARINGS = np.linspace(0, 2 * np.pi, 16, endpoint=False, dtype=np.float32)
 _SIDES = np.column_stack((np.cos(_BEARINGS), np.sin(_BEARINGS)))
 """A roof's outline is a polygon whose sides face these ways."""
-_SPAN, _MOST_SENSORS = 32, 16
-_AROUND = np.add.outer((-_SPAN, 0, _SPAN), (-1, 0, 1)).ravel()
 
 
-class _Memory:
-    """Where the carrier has been around one sensor, in a small grid."""
-
-    def __init__(self, sensor: np.ndarray) -> None:
-        self.sensor, self._clouds = sensor, 0
-        self._last_seen = np.full(_SPAN**2, -np.inf)
-
-    def recognise(self, offsets: np.ndarray, flat: np.ndarray) -> np.ndarray:
-        """Which of the next cloud's cells, at (n, 2) offsets from the sensor, are known ones."""
-        self._clouds += 1
-        places = (offsets / CELL_M + _SPAN / 2).astype(int).clip(1, _SPAN - 2) @ (_SPAN, 1)
-        if self._clouds <= LEARNING_CLOUDS:
-            self._last_seen[places[flat]] = self._clouds
-        around = places[:, None] + _AROUND
-        known = self._last_seen[around] >= self._clouds - FORGETTING_CLOUDS
-        self._last_seen[around[known]] = self._clouds
-        return known.any(axis=1)
-
-
-class Places:
-    """Where the carrier has been since its first clouds. Keep one for each detector."""
-
-    def __init__(self) -> None:
-        self._memories: deque[_Memory] = deque(maxlen=_MOST_SENSORS)
-
-    def around(self, sensor: np.ndarray) -> _Memory:
-        """By its place in the cloud's frame. If it moves through that, nothing is remembered."""
-        for memory in self._memories:
-            if math.dist(memory.sensor, sensor) < CELL_M:
-                return memory
-        self._memories.append(_Memory(sensor))
-        return self._memories[-1]
-
-
-def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, places: Places) -> np.ndarray:
+def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, memories: Memories) -> np.ndarray:
     """(n,) booleans: which of the cells' points are the carrier's own."""
     own, sensors = np.zeros(len(cells.points), bool), ground.sensors
     low, high = sensors.min(axis=0), sensors.max(axis=0)
@@ -91,9 +55,9 @@ def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, places: Places)
     if length > 0 and not _road_between(ground, low, high):  # one vehicle carries them all
         (x, y, _), (along, across, _) = (low + high) / 2, high - low
         own = inside(cells, np.array([(x, y, 0, along, across, 2 * LARGEST_M[2], 0, 0, 0)]), SKIN_M)
-    for sensor in sensors[sensors[:, Z] > LOWEST_ROOF_M]:
-        levelling = ground.mounting.levelling
-        memory = places.around((sensor - levelling[:3, 3]) @ levelling[:3, :3])
+    high_up = sensors[:, Z] > LOWEST_ROOF_M
+    mounted = transform_points(sensors, ground.mounting.to_cloud)
+    for sensor, memory in zip(sensors[high_up], memories.of(mounted[high_up]), strict=True):
         own |= _below(cells, haze, sensor.astype(np.float32), memory)
     return own
 
@@ -106,32 +70,46 @@ def _road_between(ground: Ground, low: np.ndarray, high: np.ndarray) -> bool:
     return bool(np.count_nonzero(middle & ground.road) >= ROAD_POINTS)
 
 
-def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: _Memory) -> np.ndarray:
-    """(n,) booleans: the points on the roof and the bonnet around one sensor."""
+def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -> np.ndarray:
+    """(n,) booleans: the points on the roof, the bonnet and the trim around one sensor."""
     near, flat, high = _near_cells(cells.points, cells.starts, haze, sensor)
     own = np.zeros(len(cells.points), bool)
-    known = memory.recognise(cells.points[cells.starts[near], :2] - sensor[:2], flat)
+    known, fixed = memory.recognise(cells, cells.points[cells.starts[near], :3] - sensor, flat)
     if not (flat & high).any():
         return own
 
     # Racks and aerials are upright too, but a roof lies all round them.
-    tops = near[flat]
+    tops, roof = near[flat], None
     beside = high[flat] & (_distances(cells.points[cells.starts[tops], :2], sensor) < ROOF_M)
     if beside.any():
         rows = _rows(cells, tops[np.concatenate([g for g in _groups(tops) if beside[g].any()])])
-        roof, rows = cells.points[rows[~haze[rows]]], _rows(cells, near)
-        own[rows] = _on_roof(cells.points[rows], roof, sensor)
+        roof = _roof(cells.points[rows[~haze[rows]]], sensor)
+    if roof is not None:
+        rows = _rows(cells, near)
+        own[rows] = (roof[:, None] + SKIN_M >= _SIDES @ cells.points[rows, :2].T).all(axis=0)
     # With its roof in view this is no gantry, so its bonnet may lie lower.
-    doubtful = ~flat if own.any() else ~(flat & high)
+    doubtful = ~(flat & high) if roof is None else ~flat
     for group in _groups(near):
         if not doubtful[group].any():
             rows = _rows(cells, near[group])
-            head = len(rows) >= HEAD_POINTS and np.ptp(cells.points[rows, :2], 0).max() < HEAD_M
-            if not head and (known[group].any() or len(rows) <= GLINT_POINTS):
+            if _proven(cells.points[rows, :2], roof, known[group].any(), fixed[group].all()):
                 own[rows] = True
     (rows,) = own.nonzero()
     own[rows] = cells.points[rows, Z] < sensor[Z] + SKIN_M
     return own
+
+
+def _proven(xy: np.ndarray, roof: np.ndarray | None, known: bool, fixed: bool) -> bool:
+    """Whether a flat piece is the carrier's. `known` and `fixed` are from `Memory.recognise`."""
+    if fixed or len(xy) <= GLINT_POINTS:
+        return True
+    if np.ptp(xy, axis=0).max() < TRIM_M:
+        return known and len(xy) < TRIM_POINTS
+    if roof is None or not known:
+        return False
+    widths, beyond = _widths(roof), (_SIDES @ xy.T).max(axis=1) - roof
+    in_line = np.maximum(*np.split(beyond, 2)) < FLANK_M
+    return bool((in_line & (widths < widths.min() + SKIN_M)).any())
 
 
 def _distances(xy: np.ndarray, sensor: np.ndarray) -> np.ndarray:
@@ -151,15 +129,15 @@ def _rows(cells: Cells, chosen: np.ndarray) -> np.ndarray:
     return np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
 
 
-def _on_roof(points: np.ndarray, roof: np.ndarray, sensor: np.ndarray) -> np.ndarray:
-    """Which points lie within the roof's outline. None do unless the sensor is over that roof."""
-    roof = roof[roof[:, Z] < sensor[Z] + SKIN_M]
-    reaches = (_SIDES @ roof[:, :2].T).max(axis=1)
-    half = len(_SIDES) // 2
-    too_wide = (reaches[:half] + reaches[half:]).min() > LARGEST_M[1]
-    if too_wide or (_SIDES @ sensor[:2] > reaches + SKIN_M).any():
-        return np.zeros(len(points), bool)
-    return (reaches[:, None] + SKIN_M >= _SIDES @ points[:, :2].T).all(axis=0)
+def _roof(points: np.ndarray, sensor: np.ndarray) -> np.ndarray | None:
+    """How far the points reach towards each of `_SIDES`, if they are a roof under the sensor."""
+    reaches = (_SIDES @ points[points[:, Z] < sensor[Z] + SKIN_M, :2].T).max(axis=1)
+    beside = (_SIDES @ sensor[:2] > reaches + SKIN_M).any()
+    return None if beside or _widths(reaches).min() > LARGEST_M[1] else reaches
+
+
+def _widths(reaches: np.ndarray) -> np.ndarray:
+    return np.add(*np.split(reaches, 2))
 
 
 @jit.serial

@@ -12,6 +12,7 @@ from msgrid_ros.road import MAX_RANGE_M
 from msgrid_ros.road.grid import KNEE_M, locate, nodes_for
 from msgrid_ros.road.heights import ROAD_M
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
 
 F: Any = np.float32
 
@@ -22,6 +23,8 @@ COUNT = (SIZE + 2) * SIZE
 LOWEST_M = ROAD_M[1]
 """Obstacles start where the ground ends."""
 X, Y, Z, HEIGHT = range(4)
+_MAX_THREADS = 4
+"""Each has a whole grid of counts."""
 
 
 class Cells(NamedTuple):
@@ -37,7 +40,8 @@ class Cells(NamedTuple):
 
 def sort_into_cells(levelled: np.ndarray, road: tuple[float, float], highest: float) -> Cells:
     """Those of `Ground.levelled` up to `highest` above the road, but for the heights `road`."""
-    return Cells(*_sort(levelled, F(road[0]), F(road[1]), F(highest)))
+    threads = min(workers(2 * levelled.shape[1]), _MAX_THREADS)
+    return Cells(*_sort(levelled, (F(road[0]), F(road[1]), F(highest)), threads))
 
 
 @jit.inner
@@ -52,34 +56,73 @@ def cell_side(x: float, y: float) -> float:
     return F(CELL_M) * (F(1) + np.sqrt(x * x + y * y) / F(KNEE_M))
 
 
-@jit.serial
-def _sort(levelled: np.ndarray, under: float, over: float, highest: float) -> tuple:
-    xs, ys, zs, heights = levelled[X], levelled[Y], levelled[Z], levelled[HEIGHT]
-    cells, chosen, count = np.empty(len(xs), np.uint32), np.empty(len(xs) + 1, np.uint32), 0
+@jit.parallel
+def _sort(levelled: np.ndarray, limits: tuple, threads: int) -> tuple:
+    lists, sizes = np.empty((2, levelled.shape[1]), np.uint32), np.empty(threads, np.int64)
+    places, starts = np.empty((threads, COUNT), np.uint32), np.empty(COUNT + 1, np.uint32)
+    spread(_count, threads, levelled, limits, lists, sizes, places)
+    filled, total, used = np.empty(COUNT + 1, np.uint32), np.uint32(0), 0
+    for c in range(COUNT):
+        starts[c] = places[0, c]
+    for part in range(1, threads):
+        for c in range(COUNT):
+            starts[c] += places[part, c]
+    for c in range(COUNT):
+        held, starts[c], filled[np.uint32(used)] = starts[c], total, c
+        total, used = np.uint32(total + held), used + (held > 0)
+    starts[COUNT] = total
+    for c in filled[:used]:
+        place = starts[c]
+        for part in range(threads):
+            places[part, c], place = place, place + places[part, c]
+    points, indices = np.empty((total, 4), np.float32), np.empty(total, np.uint32)
+    spread(_place, threads, levelled, lists, sizes, places, points, indices)
+    return points, indices, starts, filled[:used]
+
+
+@jit.inner
+def _count(
+    part: int,
+    parts: int,
+    levelled: np.ndarray,
+    limits: tuple,
+    lists: np.ndarray,
+    sizes: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """List a stretch's cells and its chosen points, and count those in all and in each cell."""
+    (begin, end), (under, over, highest) = share(lists.shape[1], part, parts), limits
+    xs, ys, heights = levelled[X][begin:end], levelled[Y][begin:], levelled[HEIGHT][begin:]
+    cells, chosen, counts, size = lists[0][begin:], lists[1][begin:], counts[part], 0
     for i in range(len(xs)):
         cells[i] = cell_of(xs[i], ys[i])
     for i in range(len(xs)):
-        chosen[np.uint32(count)] = i
-        count += (heights[i] >= over) & (heights[i] <= highest) | (heights[i] < under)
-    starts = np.zeros(COUNT + 2, np.uint32)
-    ends = starts[1:]
-    for i in chosen[:count]:
-        ends[cells[i]] += np.uint32(1)
-    filled, total, used = np.empty(count + 1, np.uint32), np.uint32(0), 0
-    for c in range(len(ends)):
-        held, ends[c], filled[np.uint32(used)] = ends[c], total, c
-        total, used = total + held, used + (held > 0)
-    points, indices = np.empty((count, 4), np.float32), np.empty(count, np.uint32)
-    for i in chosen[:count]:
-        n = ends[cells[i]]
-        ends[cells[i]], indices[n] = n + np.uint32(1), i
-        points[n, X], points[n, Y], points[n, Z], points[n, HEIGHT] = (
-            xs[i],
-            ys[i],
-            zs[i],
-            heights[i],
-        )
-    return points, indices, starts[:-1], filled[:used]
+        chosen[np.uint32(size)] = begin + i
+        size += (heights[i] >= over) & (heights[i] <= highest) | (heights[i] < under)
+    for c in range(COUNT):
+        counts[c] = 0
+    for i in chosen[:size]:
+        counts[lists[0, i]] += np.uint32(1)
+    sizes[part] = size
+
+
+@jit.inner
+def _place(
+    part: int,
+    parts: int,
+    levelled: np.ndarray,
+    lists: np.ndarray,
+    sizes: np.ndarray,
+    places: np.ndarray,
+    points: np.ndarray,
+    indices: np.ndarray,
+) -> None:
+    cells, places = lists[0], places[part]
+    for i in lists[1][share(len(cells), part, parts)[0] :][: sizes[part]]:
+        n = places[cells[i]]
+        places[cells[i]], indices[n] = n + np.uint32(1), i
+        for column in range(4):
+            points[n, column] = levelled[column, i]
 
 
 def inside(cells: Cells, boxes: np.ndarray, margin: float) -> np.ndarray:

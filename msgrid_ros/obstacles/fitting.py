@@ -11,6 +11,7 @@ import numpy as np
 from msgrid_ros.obstacles.cells import Cells, X, Y, Z, cell_side
 from msgrid_ros.obstacles.things import FLOOR, TOP, Things
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import spread, workers
 
 F: Any = np.float32
 
@@ -32,22 +33,69 @@ def fit_boxes(
     cells: Cells, things: Things, loose: np.ndarray, sensors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """(M, 9) upright boxes around the things, and which of the `loose` points they hold."""
-    order, pieces, yaws = _cut_up(things.columns, things.starts, sensors.astype(np.float32))
-    columns = things.columns.take(order, axis=0)
-    return _enclose(cells.points, cells.starts, loose, things.cells[order], columns, pieces, yaws)
+    count, held = len(things.cells), np.zeros(len(cells.points), bool)
+    boxes, firsts = np.empty((count, 9), np.float32), np.zeros(count, bool)
+    given = cells.points, cells.starts, loose, *things, sensors.astype(np.float32)
+    _fit(*given, boxes, firsts, held, workers(100 * count))
+    return boxes.compress(firsts, axis=0), held
 
 
-@jit.serial
-def _cut_up(columns: np.ndarray, starts: np.ndarray, sensors: np.ndarray) -> tuple:
-    """A new order for the cells, where each piece starts in it, and each piece's heading."""
-    count = len(columns)
-    order, ends = np.arange(count), np.empty(count, np.int64)
-    for t in range(len(starts) - 1):
-        ends[starts[t]] = starts[t + 1]
-    pieces, yaws, done = np.zeros(count + 1, np.int64), np.empty(count, np.float32), 0
-    uv, work = np.empty((2, 2 * count), np.float32), np.empty((8, _STRIPS), np.float32)
-    while pieces[done] < count:
-        first = pieces[done]
+@jit.parallel
+def _fit(
+    points: np.ndarray,
+    starts: np.ndarray,
+    loose: np.ndarray,
+    cells: np.ndarray,
+    columns: np.ndarray,
+    things: np.ndarray,
+    sensors: np.ndarray,
+    boxes: np.ndarray,
+    firsts: np.ndarray,
+    held: np.ndarray,
+    threads: int,
+) -> None:
+    spread(
+        _fit_some,
+        threads,
+        points,
+        starts,
+        loose,
+        cells,
+        columns,
+        things,
+        sensors,
+        boxes,
+        firsts,
+        held,
+    )
+
+
+@jit.inner
+def _fit_some(
+    part: int,
+    parts: int,
+    points: np.ndarray,
+    starts: np.ndarray,
+    loose: np.ndarray,
+    cells: np.ndarray,
+    columns: np.ndarray,
+    things: np.ndarray,
+    sensors: np.ndarray,
+    boxes: np.ndarray,
+    firsts: np.ndarray,
+    held: np.ndarray,
+) -> None:
+    """Cut up the things that begin in one stretch of the cells. Each piece marks the place of its
+    first cell in `firsts`, and puts its box there."""
+    count, first, last = len(columns), len(columns), 0
+    order, ends = np.empty(count, np.int64), np.empty(count, np.int64)
+    for t in range(len(things) - 1):
+        if things[t] * parts // count == part:
+            ends[things[t]], first, last = things[t + 1], min(first, things[t]), things[t + 1]
+    for k in range(first, last):
+        order[k] = k
+    uv, work = np.empty((2, 2 * count), np.float32), np.empty((3, _STRIPS), np.float32)
+    while first < last:
         own = order[first : ends[first]]
         yaw = _heading(columns, own, uv)
         cos, sin = np.cos(yaw), np.sin(yaw)
@@ -64,9 +112,8 @@ def _cut_up(columns: np.ndarray, starts: np.ndarray, sensors: np.ndarray) -> tup
         if 0 < before < len(own):
             ends[first + before], ends[first] = ends[first], first + before
         else:
-            yaws[done], pieces[done + 1] = yaw, ends[first]
-            done += 1
-    return order, pieces[: done + 1], yaws[:done]
+            _enclose(points, starts, loose, cells, columns, own, yaw, boxes[first], held)
+            firsts[first], first = True, ends[first]
 
 
 @jit.inner
@@ -160,32 +207,32 @@ def _cut(
     return best_axis, F(np.inf) if tight and thinnest <= F(DEEPEST_M) else best_at
 
 
-@jit.serial
+@jit.inner
 def _enclose(
     points: np.ndarray,
     starts: np.ndarray,
     loose: np.ndarray,
     cells: np.ndarray,
     columns: np.ndarray,
-    pieces: np.ndarray,
-    yaws: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    boxes, held = np.zeros((len(yaws), 9), np.float32), np.zeros(len(points), np.bool_)
-    for m, yaw in enumerate(yaws):
-        cos, sin = np.cos(yaw), np.sin(yaw)
-        u0 = v0 = floor = F(np.inf)
-        u1 = v1 = top = F(-np.inf)
-        for k in range(pieces[m], pieces[m + 1]):
-            floor, top = min(floor, columns[k, FLOOR]), max(top, columns[k, TOP])
-            for n in range(starts[cells[k]], starts[cells[k] + 1]):
-                if loose[n] and points[n, Z] <= columns[k, TOP]:
-                    x, y, held[n] = points[n, X], points[n, Y], True
-                    u, v = x * cos + y * sin, y * cos - x * sin
-                    u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)
-        u, v, length, width, box = (u0 + u1) / 2, (v0 + v1) / 2, u1 - u0, v1 - v0, boxes[m]
-        if width > length:
-            length, width, yaw = width, length, yaw + F(np.pi / 2 if yaw < 0 else -np.pi / 2)
-        box[0], box[1], box[2] = u * cos - v * sin, u * sin + v * cos, (floor + top) / 2
-        box[3], box[4] = max(length, F(THINNEST_M)), max(width, F(THINNEST_M))
-        box[5], box[8] = top - floor, yaw
-    return boxes, held
+    own: np.ndarray,
+    yaw: float,
+    box: np.ndarray,
+    held: np.ndarray,
+) -> None:
+    """Fill in the box around a piece's points, and mark them as held."""
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    u0 = v0 = floor = F(np.inf)
+    u1 = v1 = top = F(-np.inf)
+    for k in own:
+        floor, top = min(floor, columns[k, FLOOR]), max(top, columns[k, TOP])
+        for n in range(starts[cells[k]], starts[cells[k] + 1]):
+            if loose[n] and points[n, Z] <= columns[k, TOP]:
+                x, y, held[n] = points[n, X], points[n, Y], True
+                u, v = x * cos + y * sin, y * cos - x * sin
+                u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)
+    u, v, length, width = (u0 + u1) / 2, (v0 + v1) / 2, u1 - u0, v1 - v0
+    if width > length:
+        length, width, yaw = width, length, yaw + F(np.pi / 2 if yaw < 0 else -np.pi / 2)
+    box[0], box[1], box[2] = u * cos - v * sin, u * sin + v * cos, (floor + top) / 2
+    box[3], box[4], box[5] = max(length, F(THINNEST_M)), max(width, F(THINNEST_M)), top - floor
+    box[6], box[7], box[8] = 0, 0, yaw

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from msgrid_ros.obstacles.carrier import LARGEST_M, Places, find_carrier
+from msgrid_ros.obstacles.carrier import LARGEST_M, find_carrier
 from msgrid_ros.obstacles.ceiling import headroom
 from msgrid_ros.obstacles.cells import HEIGHT, LOWEST_M, inside, sort_into_cells
 from msgrid_ros.obstacles.fitting import fit_boxes
 from msgrid_ros.obstacles.haze import find_haze
+from msgrid_ros.obstacles.memory import Memories
 from msgrid_ros.obstacles.things import LAYER_M, LAYERS, join
 from msgrid_ros.road import Ground
 
@@ -33,25 +34,27 @@ class Surroundings:
     """The points that stand on a `Ground`. Everything here is in its levelled frame."""
 
     def __init__(
-        self, ground: Ground, clearance: float | None = None, places: Places | None = None
+        self, ground: Ground, clearance: float | None = None, memories: Memories | None = None
     ) -> None:
         sensor_height = float(ground.sensors[:, 2].max())
         self._ground, self._clearance = ground, clearance or usual_clearance(sensor_height)
         highest = max(self._clearance, LAYERS * LAYER_M)
         self._cells = cells = sort_into_cells(ground.levelled, _road_heights(ground), highest)
         self._haze = find_haze(cells, ground.levelled, ground.sensors)
-        self._carrier = find_carrier(cells, self._haze, ground, places or Places())
+        self._carrier = find_carrier(cells, self._haze, ground, memories or Memories())
         self._headroom = headroom(cells, sensor_height)
 
     def network_input(self) -> np.ndarray:
         """`Ground.points` without the carrier, near drops and a ceiling."""
         ground = self._ground
-        wanted = np.ones(len(ground.road), bool)
         drops = np.flatnonzero(self._haze)
         offsets = self._cells.points[drops, None, :2] - ground.sensors[:, :2]
-        near = (np.linalg.norm(offsets, axis=2) < BLINDING_M).any(axis=1)
-        wanted[self._cells.indices[drops[near]]] = False
-        wanted[self._cells.indices[self._carrier]] = False
+        unwanted = self._carrier.copy()
+        unwanted[drops] |= (np.linalg.norm(offsets, axis=2) < BLINDING_M).any(axis=1)
+        if self._headroom == np.inf and not unwanted.any():
+            return ground.points
+        wanted = np.ones(len(ground.road), bool)
+        wanted[self._cells.indices[unwanted]] = False
         wanted = wanted.take(ground.indices)
         if self._headroom < np.inf:
             wanted &= ground.points[:, HEIGHT] < self._headroom
@@ -69,7 +72,7 @@ class Surroundings:
         things = join(cells, loose, self._clearance, MIN_POINTS)
         boxes, held = fit_boxes(cells, things, loose, self._ground.sensors)
         occupied = np.zeros(len(self._ground.road), bool)
-        occupied[cells.indices] = held | explained
+        occupied[cells.indices.astype(np.intp)] = held | explained
         return boxes[np.argsort(np.hypot(boxes[:, 0], boxes[:, 1]))], occupied
 
 

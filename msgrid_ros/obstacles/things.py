@@ -6,6 +6,7 @@ import numpy as np
 
 from msgrid_ros.obstacles.cells import COUNT, HEIGHT, SIZE, Cells, X, Y, Z, cell_side
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
 
 F: Any = np.float32
 
@@ -31,18 +32,42 @@ class Things(NamedTuple):
 
 def join(cells: Cells, loose: np.ndarray, clearance: float, min_points: int) -> Things:
     """The things that at least `min_points` of the `loose` points under the clearance make up."""
-    columns, counts = _columns(cells.points, cells.starts, cells.filled, loose, F(clearance))
+    given = cells.points, cells.starts, cells.filled, loose, F(clearance)
+    columns, counts = _columns(*given, workers(4 * len(loose)))
     order, starts = flood(cells.filled, counts, min_points)
     return Things(cells.filled[order], columns.take(order, axis=0), starts)
 
 
-@jit.serial
+@jit.parallel
 def _columns(
-    points: np.ndarray, starts: np.ndarray, filled: np.ndarray, loose: np.ndarray, clearance: float
+    points: np.ndarray,
+    starts: np.ndarray,
+    filled: np.ndarray,
+    loose: np.ndarray,
+    clearance: float,
+    threads: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`Things.columns` for every filled cell, and its number of loose points in the way."""
-    columns, counts = np.empty((len(filled), 6), np.float32), np.zeros(len(filled), np.int32)
-    for k, c in enumerate(filled):
+    columns, counts = np.empty((len(filled), 6), np.float32), np.empty(len(filled), np.int32)
+    spread(_fill_columns, threads, points, starts, filled, loose, clearance, columns, counts)
+    return columns, counts
+
+
+@jit.inner
+def _fill_columns(
+    part: int,
+    parts: int,
+    points: np.ndarray,
+    starts: np.ndarray,
+    filled: np.ndarray,
+    loose: np.ndarray,
+    clearance: float,
+    columns: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    begin, end = share(len(filled), part, parts)
+    for k in range(begin, end):
+        c = filled[k]
         west = south = floor = F(np.inf)
         east = north = top = F(-np.inf)
         count, layers, slant, x0, y0 = 0, 0, F(0), F(0), F(0)
@@ -65,7 +90,6 @@ def _columns(
         column, counts[k] = columns[k], count
         column[0], column[1], column[2], column[3] = west, south, east, north
         column[FLOOR], column[TOP] = floor, top
-    return columns, counts
 
 
 @jit.serial

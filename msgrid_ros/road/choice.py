@@ -36,6 +36,8 @@ RIVAL, TIE = 0.1, 0.6
 SAME_HEIGHT_M = 0.5
 ROOM_M = 12.0
 """In a room, nine tenths of the surfaces are within this range."""
+HALL_M, HALL_WALLS_M, HALL_FLOOR_M = 50.0, 35, 3.0
+"""A hall's greatest range, the least length of its walls, and its floor's depth under a sensor."""
 _Z = np.array((0.0, 0.0, 1.0))
 
 
@@ -71,21 +73,32 @@ def choose(sight: Sight, judge: Judge | None, expected: np.ndarray | None) -> Re
         return reading
     found = filter(None, map(from_side, range(len(sides))))
     best = _decide(sight, sorted(found, key=score, reverse=True), judge)
-    if best and not best.seen and judge and expected is None and not _borne_out(sight, best, judge):
+    if best and judge and expected is None and not _borne_out(sight, best, judge):
         return None
     # Several sides may find the same ground. Later clouds will get the nearest side's fit.
     nearest = best and towards(best.up)
     return nearest if best and nearest and same_ground(nearest.plane, best.plane) else best
 
 
-def _borne_out(sight: Sight, feet: Reading, judge: Judge) -> bool:
-    """The clutter of any room has some lowest points in one plane, and so have its walls' tops.
+def _borne_out(sight: Sight, reading: Reading, judge: Judge) -> bool:
+    """Whether a reading that a room without a floor would give too has more to speak for it.
 
-    Without ground in view, it takes more of them, or more objects, in a room or if z is not up.
+    A ceiling looks like an inverted sensor's floor, so that takes a road user. The clutter of any
+    room has some lowest points in one plane, and so have its walls' tops. So without ground in
+    view, it takes more of them, or more objects, in a room or if z is not up.
     """
+    if reading.seen:
+        return not _may_be_ceiling(sight, reading) or judge(reading.plane) > 0
     outdoors = np.percentile(np.linalg.norm(sight.xyz, axis=0), 90) > ROOM_M
-    doubt = 1 if outdoors and feet.up[2] > PARALLEL else 3
-    return feet.evidence > doubt * PATCH_M2 or judge(feet.plane) > doubt / 2
+    doubt = 1 if outdoors and reading.up[2] > PARALLEL else 3
+    return reading.evidence > doubt * PATCH_M2 or judge(reading.plane) > doubt / 2
+
+
+def _may_be_ceiling(sight: Sight, reading: Reading) -> bool:
+    if -reading.up[2] < ANY_TILT or reading.standing < HALL_WALLS_M:
+        return False
+    extents = np.linalg.norm(sight.xyz, axis=0), reading.up @ sight.xyz
+    return bool((np.percentile(extents, 98, axis=1) < (HALL_M, HALL_FLOOR_M)).all())
 
 
 def same_ground(first: np.ndarray, second: np.ndarray) -> bool:

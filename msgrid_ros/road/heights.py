@@ -54,15 +54,14 @@ def measure(
     levelled, bins, lowest, standing = polar.level_and_bin(points, levelling, threads)
     if tilt is None and filtered:
         lowest[:, polar.Z] -= FEET_M
-        surface = Surface.through(polar.walk_outward(lowest, standing, (0.0, 0.0), levelling[2, 3]))
-    elif tilt is None:
-        surface = Surface.flat()
+    if tilt or filtered:
+        seeds = polar.walk_outward(lowest, standing, tilt or (0.0, 0.0), levelling[2, 3])
+        surface = Surface.through(seeds)
     else:
-        surface = Surface.through(polar.walk_outward(lowest, standing, tilt, levelling[2, 3]))
+        surface = Surface.flat()
     limits = F(band[0]), F(band[1])
     kept, indices, road, usable = _measure(points, levelled, bins, surface.nodes, limits, threads)
-    road &= tilt is not None
-    return Measured(kept, road, usable, surface, levelled, indices)
+    return Measured(kept, road if tilt else np.zeros_like(road), usable, surface, levelled, indices)
 
 
 @jit.parallel

@@ -18,6 +18,7 @@ from msgrid_ros.road import choice
 from msgrid_ros.road.agreement import Agreement
 from msgrid_ros.road.centring import centred, to_cube
 from msgrid_ros.road.choice import SAME_HEIGHT_M, Judge, far_more, same_ground
+from msgrid_ros.road.columns import SLAB_M
 from msgrid_ros.road.readings import PATCH_M2, STEEPEST, Reading, sunken_share
 from msgrid_ros.road.sight import Sight, look, look_from_origin
 from msgrid_ros.road.view import Footing, View, view_on
@@ -81,7 +82,8 @@ class Leveller:
             up, source = base[:3, 2].copy(), "the transform to base_link"
         agreed = self._agreement.plane(sight)
         if up is None:
-            own = choice.choose(sight, judge, agreed if self._agreement.settled else None)
+            informed = judge and partial(self._with_height, sight, judge)
+            own = choice.choose(sight, informed, agreed if self._agreement.settled else None)
             confirmed = own and agreed is not None and same_ground(own.plane, agreed)
             source = "earlier clouds" if confirmed else "this cloud alone"
         else:
@@ -100,6 +102,11 @@ class Leveller:
         if self._height is not None:
             return _at_height(sight, found, up, self._height)
         return found or _on_base(sight, base)
+
+    def _with_height(self, sight: Sight, judge: Judge, plane: np.ndarray) -> float:
+        """That a plane lies at the height that was set counts as much as an object on it."""
+        below = plane[3] - plane[:3] @ sight.viewpoint
+        return judge(plane) + (self._height is not None and abs(below - self._height) < SLAB_M)
 
     def _outvotes(
         self, sight: Sight, agreed: np.ndarray, own: Reading | None, judge: Judge | None

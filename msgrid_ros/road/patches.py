@@ -4,11 +4,13 @@ The hash of its voxel sends each point to a slot, which keeps the point of lowes
 sample is the same in whatever order the points come.
 """
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
 
 F: Any = np.float32
 W: Any = np.uint32
@@ -22,33 +24,43 @@ _PER_M, _VOXEL_BITS, _VOXEL_M = 2048, 10, 0.5
 """Coordinates are hashed in fixed point. Without their last bits they name a voxel."""
 REACH_M = 1e6
 """Points beyond this are left out. Their fixed-point coordinates would not fit 32 bits."""
+_MAX_THREADS = 4
 _NOBODY = 1 << SLOT_BITS
 """The slot of the points that are to be ignored."""
 
 
-class Patches(NamedTuple):
-    """At most one point from each voxel. Positions are float64."""
+class Patches:
+    """At most one point from each voxel of (N, 4) float32 points. Positions are float64.
 
-    points: np.ndarray
-    """(S, 3)."""
-    returns: np.ndarray
-    """(S,): how many returns each point stands for."""
-    steps: np.ndarray
-    """(K, 3): from some of the points to the nearest other return in their voxel."""
-    middles: np.ndarray
-    """(K, 3): the middle of each step."""
+    Points that are not finite, or are exactly at the origin, are left out.
+    """
 
+    def __init__(self, cloud: np.ndarray) -> None:
+        self._flat, threads = cloud.ravel(), min(workers(2 * len(cloud)), _MAX_THREADS)
+        self._slots, self._chosen, returns = _compete(self._flat, threads)
+        self._filled = np.flatnonzero(returns[:_NOBODY] > 0)
+        rows = self._chosen.take(self._filled).astype(np.uint32)
+        self.points = cloud.take(rows, axis=0)[:, :3].astype(float)
+        """(S, 3)."""
+        self.returns = returns.take(self._filled)
+        """(S,): how many returns each point stands for."""
 
-def sample_patches(points: np.ndarray) -> Patches:
-    """Sample (N, 4) float32 points, but none that is not finite or is exactly at the origin."""
-    flat = points.ravel()
-    slots, chosen, returns = _compete(flat)
-    filled = np.flatnonzero(returns[:_NOBODY])
-    sample = points.take(chosen[filled].astype(np.uint32), axis=0)[:, :3].astype(float)
-    # Steps near the sensor say more of where it is, so voxels with many returns are preferred.
-    lots = np.cumsum(np.sqrt(returns[filled]))
-    drawn = np.diff((lots * (STEPS / lots.max(initial=1))).astype(int), prepend=0) > 0
-    return Patches(sample, returns[filled], *_steps(flat, slots, chosen, filled[drawn]))
+    @property
+    def steps(self) -> np.ndarray:
+        """(K, 3): from some of the points to the nearest other return in their voxel."""
+        return self._pairs[0]
+
+    @property
+    def middles(self) -> np.ndarray:
+        """(K, 3): the middle of each step."""
+        return self._pairs[1]
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Steps near the sensor say more of where it is, so voxels with many returns come first."""
+        lots = np.cumsum(np.sqrt(self.returns))
+        drawn = np.diff((lots * (STEPS / lots.max(initial=1))).astype(int), prepend=0) > 0
+        return _steps(self._flat, self._slots, self._chosen, self._filled[drawn])
 
 
 @jit.inner
@@ -57,11 +69,32 @@ def _hash(i: int, j: int, k: int) -> int:
     return W(W(code ^ code >> W(15)) * W(0x2C1B3C6D))
 
 
-@jit.serial
-def _compete(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+@jit.parallel
+def _compete(flat: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each point's slot; and each slot's point, in the low 32 bits, and its number of returns."""
-    count = W(len(flat) // 4)  # with 64 bits, the compiler gathers the points singly
-    slots, ranks = np.empty(count, np.uint16), np.empty(count, np.uint32)
+    slots, shape = np.empty(len(flat) // 4, np.uint16), (threads, _NOBODY + 1)
+    chosen, returns = np.empty(shape, np.uint64), np.empty(shape, np.uint32)
+    spread(_enter, threads, flat, slots, chosen, returns)
+    for part in range(1, threads):
+        for slot in range(_NOBODY):
+            chosen[0, slot] = min(chosen[0, slot], chosen[part, slot])
+            returns[0, slot] += returns[part, slot]
+    return slots, chosen[0], returns[0]
+
+
+@jit.inner
+def _enter(
+    part: int,
+    parts: int,
+    flat: np.ndarray,
+    slots: np.ndarray,
+    chosen: np.ndarray,
+    returns: np.ndarray,
+) -> None:
+    begin, end = share(len(slots), part, parts)
+    flat, slots, chosen, returns = flat[4 * begin :], slots[begin:], chosen[part], returns[part]
+    count = W(end - begin)  # with 64 bits, the compiler gathers the points singly
+    ranks = np.empty(count, np.uint32)
     for n in range(count):
         x, y, z = flat[4 * n], flat[4 * n + 1], flat[4 * n + 2]
         size = abs(x) + abs(y) + abs(z)
@@ -71,11 +104,11 @@ def _compete(flat: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         voxel = _hash(i >> _VOXEL_BITS, j >> _VOXEL_BITS, k >> _VOXEL_BITS)
         slots[n] = W(voxel >> W(32 - SLOT_BITS)) if good else W(_NOBODY)
         ranks[n] = _hash(i, j, k)
-    chosen, returns = np.full(_NOBODY + 1, ~U(0)), np.zeros(_NOBODY + 1, np.uint32)
+    for slot in range(_NOBODY + 1):
+        chosen[slot], returns[slot] = ~U(0), 0
     for n in range(count):
-        chosen[slots[n]] = min(chosen[slots[n]], U(ranks[n]) << U(32) | U(n))
+        chosen[slots[n]] = min(chosen[slots[n]], U(ranks[n]) << U(32) | U(begin + n))
         returns[slots[n]] += 1
-    return slots, chosen, returns
 
 
 @jit.serial

@@ -52,6 +52,8 @@ BEAM_GAP = 0.001
 SLOPE_GAP_M, SLOPE_BREADTH_M = 5.0, 6.0
 """Returns that are farther apart may as well be from two things as from one slope. Then a raised
 one is ground only if its beam goes on to the sides, for more than a car's length."""
+LUMP_M = 4.0
+"""A sudden, narrow rise is a thing, unless the bare stretch that it is part of is this long."""
 OVERHEAD_M = 0.5
 """No ground lies this far above a ray that went on past it."""
 SPARSE_BEAMS, SPARSE_RISE_M = (0.02, 0.04), 0.6
@@ -179,8 +181,8 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
     Each sector is followed from the sensor's foot, where the ground has the slope `tilt`. A bin is
     linked if it continues the ground so far. The others may be ground seen past an obstacle, or the
     lowest visible part of an object, so they weigh less the higher they are. A lone beam that ends
-    above the ground's course could as well have hit a wall as a hill, so it gives no seed. `eye` is
-    the sensor's height.
+    above the ground's course could as well have hit a wall as a hill, so it gives no seed. Nor
+    does a lump. `eye` is the sensor's height.
     """
     seeds = np.empty((UNUSABLE + 9, 5), np.float32)
     for count in range(9):
@@ -207,13 +209,17 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
             stretch = stretch + step if unbroken else 0.0
             continues = (linked and unbroken) or abs(excess) < ON_COURSE_M or stretch > TERRACE_M
             falls = linked and excess < 0 and z < ground_z  # as over a crest; no object does
-            linked = bare and (continues or falls)
+            above = z - ground_z - trend * run
+            high = bare and above > KERB_M
+            sideways = min(above / 2, 2 * KERB_M) + abs(grade) * r * (2 * np.pi / SECTORS)
+            narrow = high and not _is_broad(lowest, standing, b, sideways)
+            lump = narrow and excess > KERB_M and stretch < LUMP_M
+            linked = bare and (continues or falls) and not lump
             weight, kind = 1.0, LINKED
             if not linked:
                 weight, kind = (BARE_TRUST, BARE) if bare else (STANDING_TRUST, STANDING)
                 weight /= 1 + (max(excess, 0.0) / (DOUBT_M + DOUBT_PER_M * run)) ** 2
-            above = z - ground_z - trend * run
-            raised = bare and not linked and above > KERB_M + LONE_GRADE * run
+            raised = lump or (high and not linked and above > KERB_M + LONE_GRADE * run)
             if raised:
                 after = b + 1
                 while after < first + RINGS - 1 and lowest[after, Z] == np.inf:
@@ -221,7 +227,7 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 gap = _gap_on_one_slope(lowest, standing, before, b, eye)
                 if after < first + RINGS:
                     gap = min(gap, _gap_on_one_slope(lowest, standing, b, after, eye))
-                reachable = gap < SLOPE_GAP_M or (gap < np.inf and _is_broad(lowest, standing, b))
+                reachable = gap < SLOPE_GAP_M or (gap < np.inf and not narrow)
             if reachable:
                 # Between sparse beams, a thing may well stand on ground that keeps its course.
                 lift = min(above, excess)
@@ -266,15 +272,15 @@ def _gap_on_one_slope(
 
 
 @jit.inner
-def _is_broad(lowest: np.ndarray, standing: np.ndarray, middle: int) -> bool:
-    """Whether bare returns of about a bin's height and range go on for `SLOPE_BREADTH_M`."""
+def _is_broad(lowest: np.ndarray, standing: np.ndarray, middle: int, step: float) -> bool:
+    """Whether bare returns at a bin's range go on for `SLOPE_BREADTH_M`, without such a step."""
     breadth = 0.0
     for side in (-RINGS, RINGS):
         b = before = middle
         while breadth < SLOPE_BREADTH_M:
-            for shift in (0, -1, 1):
+            for shift in (0, -1, 1, -2, 2):
                 other = (before + side + shift) % UNUSABLE
-                if not standing[other] and abs(lowest[other, Z] - lowest[before, Z]) < 2 * KERB_M:
+                if not standing[other] and abs(lowest[other, Z] - lowest[before, Z]) < step:
                     b = other
                     break
             if b == before:

@@ -1,5 +1,6 @@
 """What levelling keeps of a cloud: a sample of its surfaces, and where they were seen from."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from msgrid_ros.errors import MsgridError
 from msgrid_ros.road import viewpoint
 from msgrid_ros.road.centring import centred
 from msgrid_ros.road.columns import COLUMNS
-from msgrid_ros.road.patches import REACH_M, Patches, sample_patches
+from msgrid_ros.road.patches import REACH_M, Patches
 from msgrid_ros.road.polar import MAX_RANGE_M
 from msgrid_ros.road.viewpoint import SAME_PLACE_M, median
 from msgrid_ros.runtime import jit
@@ -18,7 +19,10 @@ COVERED_M = 0.5
 """A cloud needs `MIN_RETURNS` beyond this range. A covered sensor still gets nearer ones."""
 HIGHEST_SENSOR_M = 12.0
 SEARCH_EVERY = 10
-"""A search that has failed will mostly fail again, so only one cloud in so many repeats it."""
+"""A sensor at the origin mostly stays there, and a search that has failed mostly fails again. So
+only one cloud in so many is examined."""
+STAYED = 0.25
+"""Unless the returns' middle has moved by this share of their spread, as when the frame changes."""
 _EARTH_M = 1e8
 """No frame on Earth has larger coordinates."""
 _ANCHOR_M = 256.0
@@ -37,8 +41,10 @@ class Sight(NamedTuple):
     """Whether it was given or is the origin. A search may end at its mirror image in the road."""
     axes: np.ndarray
     """(3, 3) rows: the axes of the field of view, narrowest first."""
+    middle: np.ndarray = np.zeros(3)
+    """Of the returns, in the cloud's frame, when the sensor was last looked for."""
     unsought: int = 0
-    """For how many clouds the sensor has not been searched for, since a search failed."""
+    """For how many clouds since then it has not been searched for."""
 
 
 def look(
@@ -57,10 +63,15 @@ def look(
         last: The sight of the cloud before this one.
     """
     anchor = _anchor(cloud)
-    patches, origin = sample_patches(centred(cloud, anchor, ego_box)), -anchor
+    anchor = _anchor(cloud)
+    patches, origin = Patches(centred(cloud, anchor, ego_box)), -anchor
     middle, spread = _extent(cloud, patches, anchor)
+    unsought = (last.unsought + 1) % SEARCH_EVERY if last else 0
+    if last and unsought and sensors is None and _stayed(last, anchor + middle, spread):
+        return last._replace(xyz=_in_range(patches, last.viewpoint - anchor), unsought=unsought)
+
     sensor: np.ndarray | None
-    unsought = (last.unsought + 1) % SEARCH_EVERY if last and not last.located else 0
+    unsought = unsought if last and not last.located else 0
     if sensors is not None:
         sensor = sensors.mean(axis=0) - anchor
     else:
@@ -73,19 +84,29 @@ def look(
         guess = middle if base is None else base[:3, 3] - anchor
         sensor = origin if _may_be_sensor(patches, origin, middle, spread) else guess
     certain = sensors is not None or (located and _apart(sensor, origin) < SAME_PLACE_M)
+    xyz, axes = _in_range(patches, sensor), viewpoint.view_axes(patches, sensor)
+    return Sight(xyz, anchor + sensor, located, certain, axes, anchor + middle, unsought)
+
+
+def _stayed(last: Sight, middle: np.ndarray, spread: float) -> bool:
+    at_origin = math.hypot(*last.viewpoint) < SAME_PLACE_M
+    return at_origin and _apart(middle, last.middle) < STAYED * spread
+
+
+def _in_range(patches: Patches, sensor: np.ndarray) -> np.ndarray:
+    """`Sight.xyz`."""
     xyz, returns = _around(patches.points, patches.returns, sensor)
     if returns < MIN_RETURNS:
         raise MsgridError(
             f"the cloud has no usable points: almost none is between {COVERED_M} and "
             f"{MAX_RANGE_M:.0f} m from the sensor, which may be covered"
         )
-    axes = viewpoint.view_axes(patches, sensor)
-    return Sight(xyz, anchor + sensor, located, certain, axes, unsought)
+    return xyz
 
 
 def look_from_origin(points: np.ndarray) -> Sight:
     """The sight of (N, 4) float32 points whose origin is the sensor. It is never refused."""
-    patches, origin = sample_patches(points), np.zeros(3)
+    patches, origin = Patches(points), np.zeros(3)
     xyz = _around(patches.points, patches.returns, origin)[0]
     return Sight(xyz, origin, located=True, certain=True, axes=np.eye(3)[::-1])
 
@@ -127,7 +148,7 @@ def _extent(cloud: np.ndarray, patches: Patches, anchor: np.ndarray) -> tuple[np
 
 
 def _apart(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.linalg.norm(first - second))
+    return math.dist(first, second)
 
 
 def _confirm(patches: Patches, origin: np.ndarray, last: np.ndarray | None) -> np.ndarray | None:

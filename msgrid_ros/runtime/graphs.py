@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -70,7 +71,7 @@ class HalfPrecision:
             columns = boxes, scores[:, None], labels[:, None], generated.flatten(1)
             return torch.cat([column.float() for column in columns], dim=1)
 
-    def eagerly(self, points: Tensor, min_score: float) -> HostOutput:
+    def eagerly(self, points: Tensor, min_score: npt.ArrayLike) -> HostOutput:
         """The output for any number of points and objects."""
         with self.running(points.device) as network:
             output = network(points, min_score, crowds=True)
@@ -132,7 +133,7 @@ class GpuRunner(Runner):
             with _refusing(failure), self._working("its check"):
                 self._verify(points, expected)
 
-    def __call__(self, points: np.ndarray, min_score: float) -> HostOutput:
+    def __call__(self, points: np.ndarray, min_score: npt.ArrayLike) -> HostOutput:
         with self._working(f"a cloud with {len(points):,} points above the road"):
             if self._half is None:
                 return super().__call__(points, min_score)

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 import torch
 
 from msgrid_ros import ops
@@ -49,7 +50,7 @@ class Runner:
         self.engine = resolve(engine, self.device.type)
         self.network = network.to(self.device).eval()
 
-    def __call__(self, points: np.ndarray, min_score: float) -> HostOutput:
+    def __call__(self, points: np.ndarray, min_score: npt.ArrayLike) -> HostOutput:
         """The objects among (n, 7) points; those under `min_score` may be left out."""
         with torch.inference_mode(), ops.use(self.engine):
             output = self.network(torch.from_numpy(points).to(self.device), min_score, crowds=True)

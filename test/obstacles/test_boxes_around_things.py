@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from msgrid_ros.boxes import contains
-from msgrid_ros.obstacles import Surroundings
+from msgrid_ros.obstacles import Surroundings, cells, fitting, things
 from msgrid_ros.obstacles.cells import inside, sort_into_cells
-from msgrid_ros.road import survey
+from msgrid_ros.road import patches, survey
 from msgrid_ros.synthetic import Placed, Sensor, Street, street_scan
 
 NO_BOXES = np.empty((0, 9))
@@ -150,3 +150,14 @@ def test_any_cloud_gives_finite_boxes_that_hold_the_occupied_points(seed, spread
     assert np.isfinite(boxes).all() and (boxes[:, 3:6] > 0).all()
     points = levelled[:3].T[occupied][::10]
     assert contains(boxes, points, 0.01).any(axis=0).all()
+
+
+def test_the_number_of_threads_changes_nothing(monkeypatch):
+    points, results = street_scan().points, []
+    for parts in (1, 3):
+        for module in patches, cells, things, fitting:
+            monkeypatch.setattr(module, "workers", lambda _, n=parts: n)
+        results.append(obstacles(points))
+    assert len(results[0][0]) > 50
+    for one, many in zip(*results, strict=True):
+        np.testing.assert_array_equal(one, many)

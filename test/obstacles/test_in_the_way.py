@@ -11,6 +11,7 @@ from msgrid_ros.boxes import contains, transform_boxes, transform_points
 from msgrid_ros.io.kitti_layout import list_frames
 from msgrid_ros.io.scans import read_scan
 from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
+from msgrid_ros.road import survey
 from msgrid_ros.synthetic import Placed, Sensor, Street, street_scan
 from msgrid_training.perturb import mounting
 
@@ -142,13 +143,64 @@ def test_the_top_of_a_childs_head_is_not_taken_for_the_bonnet():
     assert reported(detect(scan.points), scan.points[head]) > 0.95
 
 
-def test_what_looks_like_a_bonnet_is_reported_if_it_was_not_always_there():
+def test_what_looks_like_a_bonnet_is_reported_until_it_has_travelled_along():
     bench = scan_of(Placed("wall", 2.25, 0, size=(0.4, 1.5, 0.9)))
     top, detector = bench.points[standing(bench)], Detector(NETWORK, "cpu")
-    assert len(top) > 100 and reported(detect(bench.points), top) == 0
-    for _ in range(3):
-        detector(scan_of().points)
-    assert reported(detector(bench.points), top) > 0.95
+
+    def seen_at(time):
+        return reported(detector(np.vstack((street_scan(time=time).points, top))), top)
+
+    assert len(top) > 100 and [seen_at(0) for _ in range(4)] == [1] * 4
+    assert [seen_at(time) for time in (1, 2, 3)][-1] == 0
+    for absent, share in (1, 0), (6, 1):
+        for _ in range(absent):
+            detector(scan_of().points)
+        assert seen_at(4) == share
+
+
+def test_a_flat_thing_beside_the_roof_is_reported_from_the_first_cloud():
+    sensor = Sensor(32, (-28, 10), carrier=True)
+    bench = scan_of(Placed("wall", 0, 1.9, size=(1.2, 0.8, 0.95)), sensor=sensor).points
+    top = bench[(bench[:, 1] > 1.4) & (np.abs(bench[:, 2] + 0.78) < 0.05)]
+    bench = np.vstack((bench[(np.abs(bench[:, 1]) < 1.3) | (bench[:, 2] < -1.6)], top))
+    found = detect(bench)
+    assert len(top) > 100 and reported(found, top) > 0.95
+    assert found.occupied.sum() <= len(top)
+
+
+def test_the_carrier_is_remembered_while_it_drives_and_turns_through_its_frame():
+    def trim(x, y, below):
+        return np.random.default_rng(0).uniform(-1, 1, (20, 4)) * (0.1, 0.1, 0.01, 0) + (
+            x, y, -below, 0,
+        )  # fmt: skip
+
+    detector, road = Detector(NETWORK, "cpu"), scan_of().points
+    own, stranger = trim(-1, 1.2, 0.55), trim(2.3, -1, 1)
+    for step in range(6):
+        pose = mounting(yaw=0.3 * step)
+        pose[:2, 3] = 5 * step, 40
+        points = np.vstack((road, own, stranger)) if step > 3 else np.vstack((road, own))
+        found = detector(transform_points(points, pose), sensors=[pose[:3, 3]])
+        assert not found.occupied[len(road) :][:20].any()
+        assert found.occupied.sum() == 20 * (step > 3)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "x", "size"),
+    [
+        (Sensor(16, (-15, 15), step_deg=0.2, height_m=1.8), 12.2, (0.6, 1.4, 0.42)),
+        (ROOF, 52, (4, 2.1, 0.5)),
+    ],
+    ids=["near", "far"],
+)
+def test_a_low_thing_that_one_beam_hits_is_not_taken_for_a_bump(sensor, x, size):
+    judged = 0
+    for shift in np.linspace(-0.1, 0.1, 21) * x:
+        scan = scan_of(Placed("wall", x + shift, 0, size=size), sensor=sensor)
+        ground, thing = survey(scan.points, (0, 0)), standing(scan, sensor)
+        judged += thing.any()
+        assert (ground.levelled[3, thing] > 0.2).all()
+    assert judged >= 3
 
 
 @pytest.mark.parametrize("rain", [0, 0.02])

@@ -181,3 +181,23 @@ def test_the_ceiling_of_a_room_without_a_floor_is_not_taken_for_one(data, name):
         with suppress(MsgridError):
             view = Leveller()(moved(points, matrix), count_objects=count)
             assert matrix[:3, 2] @ view.mounting.up > 0.95
+
+
+@pytest.mark.parametrize(("ceiling", "beams"), [(2.5, (0, 30)), (3, (-1, 15)), (8, (2, 50))])
+def test_the_bare_ceiling_of_a_hall_is_not_taken_for_an_inverted_sensors_floor(ceiling, beams):
+    walls = [Placed("wall", 0, y, size=(40, 0.3, ceiling)) for y in (-10, 20)]
+    walls += [Placed("wall", x, 5, size=(0.3, 30, ceiling)) for x in (-20, 20)]
+    hall = Street(0, ceiling_m=ceiling, traffic=False, scenery=False, objects=tuple(walls))
+    points = street_scan(sensor=Sensor(32, beams, height_m=0.6), street=hall).points
+    with pytest.raises(MsgridError, match="neither seen nor known"):
+        Detector(device="cpu")(points)
+    assert len(Detector(device="cpu", up=(0, 0, 1), height=0.6)(points).obstacles) >= 4
+    for inverted in {"up": (0, 0, -1)}, {"height": ceiling - 0.6}:
+        assert Detector(device="cpu", **inverted)(points).mounting.tilt_deg > 175
+
+
+def test_a_change_of_frame_is_noticed_at_once(street):
+    leveller = Leveller()
+    for shift in (0, 0, 0, 6, 6, 0):
+        sensor = leveller(street.points + np.float32((shift, 0, 0, 0))).mounting.sensor
+        assert sensor == pytest.approx((shift, 0, 0), abs=0.3)

@@ -35,17 +35,18 @@ def convolve(
 ) -> Tensor:
     if features.dtype != torch.float32:
         return plain.convolve(features, table, weight, bias, residual, relu)
-    matrices = widened(weight)
-    out = features.new_empty(table.shape[1], matrices.shape[2])
+    matrices, pairs = widened(weight), array(table, np.int32)
+    _, depth, width = matrices.shape
+    out = features.new_empty(pairs.shape[1], width)
     _convolve(
         array(features),
-        array(table, np.int32),
+        pairs,
         matrices,
-        np.zeros(matrices.shape[2], np.float32) if bias is None else widened(bias),
+        np.zeros(width, np.float32) if bias is None else widened(bias),
         _ABSENT if residual is None else widened(residual).reshape(-1),
         relu,
         out.numpy(),
-        workers(table.numel() * (1 + matrices[0].size / _PRODUCTS_PER_NS)),
+        workers(pairs.size * (1 + depth * width / _PRODUCTS_PER_NS)),
     )
     return narrowed(out, weight.shape[2])
 
@@ -54,8 +55,8 @@ def convolve_weight_gradient(features: Tensor, table: Tensor, gradient: Tensor) 
     right = widened(gradient.float())
     slabs = min(MOST_SLABS, 1 + table.shape[1] // SLAB)
     parts = torch.empty(slabs, len(table), features.shape[1], right.shape[1], dtype=torch.float32)
-    left, threads = array(features.float()), min(slabs, workers())
-    _weight_gradient(left, array(table, np.int32), right, parts.numpy(), threads)
+    given = array(features.float()), array(table, np.int32), right
+    _weight_gradient(*given, parts.numpy(), min(slabs, workers()))
     return narrowed(torch.from_numpy(parts.numpy().sum(axis=0)), gradient.shape[1])
 
 
@@ -104,9 +105,9 @@ def _convolve_tiles(
         for k in range(offsets):
             count = compact(table[k, start:], len(tile), sources, targets)
             for first in range(0, width, PANEL):
-                columns, left, right = min(PANEL, width - first), features, weight[k, 0, first:]
+                columns, right = min(PANEL, width - first), weight[k, 0, first:]
                 add_products(
-                    tile[0, first:], left, right, sources, targets, count, depth, width, columns
+                    tile[0, first:], features, right, sources, targets, count, depth, width, columns
                 )
         flat, added = tile.reshape(-1), residual[start * width : start * width + tile.size]
         for i in range(len(added)):

@@ -32,14 +32,16 @@ def linear(
         return plain.linear(x, weight, bias, activation)
     if carry_gradient(x, weight, bias):
         return plain.activate(_Linear.apply(x, weight, bias), activation)
-    rows, out = array(x).reshape(-1, x.shape[-1]), x.new_empty(*x.shape[:-1], len(weight))
+    matrix, (*shape, depth) = array(weight), x.shape
+    rows, outputs = array(x).reshape(-1, depth), len(matrix)
+    out = torch.empty(*shape, outputs, dtype=torch.float32)
     _linear(
         rows,
-        array(weight),
-        np.zeros(len(weight), np.float32) if bias is None else array(bias),
+        matrix,
+        np.zeros(outputs, np.float32) if bias is None else array(bias),
         _ACTIVATIONS.index(activation),
-        out.numpy().reshape(len(rows), len(weight)),
-        workers(len(rows) * (weight.numel() / _PRODUCTS_PER_NS + len(weight) / 4)),
+        out.numpy().reshape(len(rows), outputs),
+        workers(len(rows) * (matrix.size / _PRODUCTS_PER_NS + outputs / 4)),
     )
     return out
 

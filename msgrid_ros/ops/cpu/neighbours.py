@@ -12,36 +12,49 @@ from msgrid_ros.runtime.threads import share, spread, workers
 
 _END = np.full(KEYS_AT_ONCE + 1, np.iinfo(np.int64).max)
 """Stands after the keys, so that no search runs past them."""
+_BLOCK = 64
 
 
 def lookup(keys: Tensor, queries: Tensor, steps: Tensor) -> Tensor:
-    table = torch.empty(len(steps), len(queries), dtype=torch.int32)
-    ended = np.concatenate([array(keys, np.int64), _END])
-    threads = workers(2 * table.numel())
-    _lookup(ended, array(queries, np.int64), array(steps, np.int64), table.numpy(), threads)
-    return table
+    table = np.empty((steps.shape[0], queries.shape[0]), np.int32)
+    ended, threads = np.concatenate((keys.numpy(), _END)), workers(2 * table.size)
+    _lookup(ended, array(queries, np.int64), array(steps, np.int64), table, threads)
+    return torch.from_numpy(table)
 
 
 def search(keys: Tensor, queries: Tensor) -> Tensor:
-    ended = np.concatenate([array(keys, np.int64), _END])
-    return torch.from_numpy(_search(ended, len(keys), array(queries, np.int64)))
+    return torch.from_numpy(_search(array(keys, np.int64), array(queries, np.int64)))
 
 
 @jit.serial
-def _search(keys: np.ndarray, size: int, queries: np.ndarray) -> np.ndarray:
-    """Most queries lie just past the one before, where a single comparison finds them."""
-    rows, place, before = np.empty(len(queries), np.int64), 0, DEAD
-    for m, query in enumerate(queries):
-        passed = count_below(keys, place, query)
-        place += passed
-        if query < before or passed == KEYS_AT_ONCE:
-            place, left = 0, size
-            while left:
-                half = (left + 1) // 2
-                place += half * (keys[np.uint64(place + half - 1)] < query)
-                left -= half
-        rows[m], before = min(place, size - 1), query
+def _search(keys: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """A block of queries bisects in step, within the keys that it spans. None waits for another."""
+    rows = np.empty(len(queries), np.int64)
+    for start in range(0, len(queries), _BLOCK):
+        block, ends = queries[start : start + _BLOCK], rows[start:][:_BLOCK]
+        low = high = block[0]
+        for query in block:
+            low, high = min(low, query), max(high, query)
+        first = _place(keys, low)
+        left = _place(keys, high) - first
+        for m in range(len(block)):
+            ends[m] = first
+        while left > 0:
+            half = (left + 1) // 2
+            for m in range(len(block)):
+                ends[m] += half * (keys[np.uint64(ends[m] + half - 1)] < block[m])
+            left -= half
     return rows
+
+
+@jit.inner
+def _place(keys: np.ndarray, query: int) -> int:
+    place, left = 0, len(keys) - 1
+    while left > 0:
+        half = (left + 1) // 2
+        place += half * (keys[np.uint64(place + half - 1)] < query)
+        left -= half
+    return place
 
 
 @jit.parallel

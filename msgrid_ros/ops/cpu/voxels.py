@@ -16,6 +16,9 @@ from msgrid_ros.runtime.threads import share, spread, workers
 F: Any = np.float32
 
 _DIGIT_BITS = 11
+_MAX_THREADS = 4
+"""Each reads all the keys, to pick those in its own range."""
+_SAMPLE = 32
 
 
 def bin_points(
@@ -31,7 +34,8 @@ def bin_points(
 def merge(keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     if carry_gradient(values):
         return plain.merge(keys, values)
-    merged = _merge(array(keys, np.int64), widened(values.float(), MEANS_AT_ONCE))
+    threads = min(workers(10 * keys.shape[0]), _MAX_THREADS)
+    merged = _merge(array(keys, np.int64), widened(values.float(), MEANS_AT_ONCE), threads)
     unique, means, counts = map(torch.from_numpy, merged)
     return unique, narrowed(means, values.shape[1]), counts
 
@@ -124,37 +128,89 @@ def _offset(place: float, cell: int, corner: float, size: float, side: int) -> f
     return F(3) * min(max(offset, F(-1)), F(1))
 
 
-@jit.serial
-def _merge(keys: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    keys, rows = _sort(keys)
-    ends, size = np.zeros(len(keys) + 1, np.uint32), 0
-    for i in range(len(keys)):
-        size += i == 0 or keys[i] != keys[i - 1]
-        ends[np.uint64(size)] = i + 1
-    unique, counts = np.empty(size, np.int64), np.empty(size, np.float32)
-    for voxel in range(size):
-        unique[voxel], counts[voxel] = keys[ends[voxel]], ends[voxel + 1] - ends[voxel]
-    means = np.empty((size, values.shape[1]), np.float32)
-    average_runs(means, values, keys, rows, len(keys), values.shape[1])
+@jit.parallel
+def _merge(
+    keys: np.ndarray, values: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    shape, sizes, total = (threads, len(keys) + 1), np.empty(threads, np.int64), 0
+    ordered, lists = np.empty(shape, np.int64), np.empty((2, *shape), np.uint32)
+    spread(_find_runs, threads, keys, ordered, lists, sizes)
+    for size in sizes:
+        total += size
+    unique, counts = np.empty(total, np.int64), np.empty(total, np.float32)
+    means = np.empty((total, values.shape[1]), np.float32)
+    spread(_average, threads, values, ordered, lists, sizes, unique, means, counts)
     return unique, means, counts
 
 
 @jit.inner
-def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The live keys in order, and the rows that they came from. The sort is stable.
+def _find_runs(
+    part: int,
+    parts: int,
+    keys: np.ndarray,
+    ordered: np.ndarray,
+    lists: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
+    """For one range of keys: those in order, their rows, the ends of their runs, and how many."""
+    own, rows, ends = ordered[part], lists[0, part], lists[1, part]
+    live = _sort(keys, _bound(keys, part, parts), _bound(keys, part + 1, parts), own, rows)
+    size = ends[0] = 0
+    for i in range(live):
+        size += i == 0 or own[i] != own[i - 1]
+        ends[np.uint64(size)] = i + 1
+    sizes[part] = size
+
+
+@jit.inner
+def _bound(keys: np.ndarray, part: int, parts: int) -> int:
+    """The lowest key of a part. A sample makes the parts about even."""
+    bound, step = DEAD if part == parts else 0, len(keys) // _SAMPLE + 1
+    for i in range(0, len(keys) * (0 < part < parts), step):
+        below = 0
+        for j in range(0, len(keys), step):
+            below += keys[j] < keys[i]
+        if below * parts <= part * _SAMPLE:
+            bound = max(bound, keys[i])
+    return bound
+
+
+@jit.inner
+def _average(
+    part: int,
+    _: int,
+    values: np.ndarray,
+    ordered: np.ndarray,
+    lists: np.ndarray,
+    sizes: np.ndarray,
+    unique: np.ndarray,
+    means: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    keys, rows, ends, first = ordered[part], lists[0, part], lists[1, part], 0
+    for earlier in range(part):
+        first += sizes[earlier]
+    for run in range(sizes[part]):
+        unique[first + run], counts[first + run] = keys[ends[run]], ends[run + 1] - ends[run]
+    average_runs(means[first:], values, keys, rows, ends[sizes[part]], values.shape[1])
+
+
+@jit.inner
+def _sort(keys: np.ndarray, low: int, high: int, out: np.ndarray, rows: np.ndarray) -> int:
+    """List the keys from `low` up to `high` in order, and their rows. Returns how many there are.
 
     Only the bits in which keys differ count. They are packed together above each row's number, as
-    many at a time as fit there, and sorted a digit at a time.
+    many at a time as fit there, and sorted a digit at a time. The sort is stable.
     """
-    rows, live, in_any, in_all = np.empty(len(keys) + 1, np.uint32), 0, 0, -1
+    live, in_any, in_all = 0, 0, -1
     descents, before = 0, -DEAD
     for row in range(len(keys)):
-        key, alive = keys[row], keys[row] != DEAD
+        key, alive = keys[row], (keys[row] >= low) & (keys[row] < high)
         rows[np.uint64(live)] = row
         live, descents = live + alive, descents + (alive & (key < before))
         before = key if alive else before
         in_any, in_all = in_any | before * alive, in_all & (key if alive else -1)
-    ordered, spare = np.empty(live, np.int64), np.empty(live, np.int64)
+    ordered, spare = out[:live], np.empty(live, np.int64)
     starts, varying, bit = np.empty(1 << _DIGIT_BITS, np.uint32), in_any ^ in_all, 0
     while descents and bit < 63 and varying >> bit:
         for i in range(live):
@@ -175,8 +231,8 @@ def _sort(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         for i in range(live):
             rows[i] = ordered[i]
     for i in range(live):
-        ordered[i] = keys[rows[i]]
-    return ordered, rows[:live]
+        out[i] = keys[rows[i]]
+    return live
 
 
 @jit.inner

@@ -1,4 +1,4 @@
-# The long third run behind the shipped weights: give it those of `grow-finish` with --weights.
+# The third run behind the shipped weights: give it those of `grow-finish` with --weights.
 base: grow-finish
 model:
   min_scores: [0.6, 0.7, 0.55, 0.65, 0.75, 0.55]
