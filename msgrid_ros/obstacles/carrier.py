@@ -36,6 +36,8 @@ SKIN_M = 0.12
 """Noise and trim, around the carrier's outline."""
 TRIM_M, TRIM_POINTS = 0.6, 40
 """Beams only graze trim, which is no wider and gives fewer points. A bonnet is wider."""
+MIRRORS_M, LOW_TRIM_POINTS = 0.75, 12
+"""Trim that is farther below the sensor gives fewer still. A child's head may be there."""
 GLINT_POINTS = 6
 """Such trim comes and goes. A new piece with more points has come from elsewhere."""
 FLANK_M = 0.4
@@ -92,19 +94,21 @@ def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -
     for group in _groups(near):
         if not doubtful[group].any():
             rows = _rows(cells, near[group])
-            if _proven(cells.points[rows, :2], roof, known[group].any(), fixed[group].all()):
+            if fixed[group].all() or _proven(cells.points[rows], sensor, roof, known[group].any()):
                 own[rows] = True
     (rows,) = own.nonzero()
     own[rows] = cells.points[rows, Z] < sensor[Z] + SKIN_M
     return own
 
 
-def _proven(xy: np.ndarray, roof: np.ndarray | None, known: bool, fixed: bool) -> bool:
-    """Whether a flat piece is the carrier's. `known` and `fixed` are from `Memory.recognise`."""
-    if fixed or len(xy) <= GLINT_POINTS:
+def _proven(piece: np.ndarray, sensor: np.ndarray, roof: np.ndarray | None, known: bool) -> bool:
+    """Whether a flat piece is trim or a bonnet. It is `known` if the first clouds showed it."""
+    xy = piece[:, :2]
+    if len(xy) <= GLINT_POINTS:
         return True
     if np.ptp(xy, axis=0).max() < TRIM_M:
-        return known and len(xy) < TRIM_POINTS
+        low = piece[:, Z].max() < sensor[Z] - MIRRORS_M
+        return known and len(xy) < (LOW_TRIM_POINTS if low else TRIM_POINTS)
     if roof is None or not known:
         return False
     widths, beyond = _widths(roof), (_SIDES @ xy.T).max(axis=1) - roof

@@ -136,10 +136,11 @@ def test_the_carrier_is_nothing_and_a_person_beside_it_is_reported(sensor, behin
     assert (np.hypot(*(boxes[:, :2] - shift[:2] - (1, 1.65)).T) < 0.5).all()
 
 
-def test_the_top_of_a_childs_head_is_not_taken_for_the_bonnet():
-    scan = scan_of(Placed("pedestrian", 2.0, 0, size=(0.4, 0.4, 0.92)))
+@pytest.mark.parametrize("beams", [64, 16])
+def test_the_top_of_a_childs_head_is_not_taken_for_the_bonnet(beams):
+    scan = scan_of(Placed("pedestrian", 2.0, 0, size=(0.4, 0.4, 0.92)), sensor=Sensor(beams))
     head = standing(scan)
-    assert head.sum() > 20 and np.ptp(scan.points[head, 2]) < 0.12
+    assert head.sum() > 12 and np.ptp(scan.points[head, 2]) < 0.12
     assert reported(detect(scan.points), scan.points[head]) > 0.95
 
 
@@ -175,7 +176,7 @@ def test_the_carrier_is_remembered_while_it_drives_and_turns_through_its_frame()
         )  # fmt: skip
 
     detector, road = Detector(NETWORK, "cpu"), scan_of().points
-    own, stranger = trim(-1, 1.2, 0.55), trim(2.3, -1, 1)
+    own, stranger = trim(-1, 1.2, 0.55), trim(2.3, -1, 0.55)
     for step in range(6):
         pose = mounting(yaw=0.3 * step)
         pose[:2, 3] = 5 * step, 40
