@@ -272,7 +272,7 @@ def _spoil(points: np.ndarray, settings: StageSettings, rng: np.random.Generator
     if rng.random() < settings.noisy:
         points = sensors.add_range_noise(points, rng.uniform(0.03, 0.12), rng)
     if rng.random() < settings.ghost:
-        points = sensors.add_ghost(points, rng.uniform(0.1, 0.7), rng)
+        points = sensors.add_ghost(points, rng.uniform(0.1, 1.2), rng)
     if rng.random() < settings.rain:
         points = sensors.add_rain(points, rng.uniform(0.003, 0.03), rng)
     if rng.random() < settings.downsampled:

@@ -1,9 +1,11 @@
 # The last run behind the shipped weights: give it those of `mature` with --weights.
-# It adds real children, and more scenes with few beams or much noise.
+# It adds real children, more walls, and more scenes with few beams or much noise.
 base: mature
 data:
   paste: {children: 0.2}
-  stage: {objects: [3, 5, 2, 3, 3, 2], noisy: 0.16}
+  stage: {objects: [3, 5, 2, 3, 3, 2], walls: 6, noisy: 0.16, variants: 300}
   quarter_beams: 0.2
 optimiser:
   rate: 0.0015
+run:
+  seed: 1  # or it would see the scenes of `mature` again
