@@ -19,8 +19,9 @@ REACH_M = 30.0
 """Drops are too faint to return a pulse from farther away."""
 CLEAR_M = 12.0
 """A drop is a clear one within this range, if no surface is in its cell or beside it."""
-WET_DROPS, WET_SHARE = 20, 5e-4
-"""The air is wet if there are so many, and they are this share of the cloud."""
+WET_DROPS, WET_SHARE = 20, 1e-3
+"""The air is wet if there are so many, and they are this share of the cloud. Dry scans have stray
+returns too, up to nearly this share."""
 OPEN_AIR_M = (0.55, 2.0)
 """They are counted at these heights: above the grass, and under the leaves."""
 CROWD, FEW_DROPS = 40, 4

@@ -63,7 +63,6 @@ def look(
         last: The sight of the cloud before this one.
     """
     anchor = _anchor(cloud)
-    anchor = _anchor(cloud)
     patches, origin = Patches(centred(cloud, anchor, ego_box)), -anchor
     middle, spread = _extent(cloud, patches, anchor)
     unsought = (last.unsought + 1) % SEARCH_EVERY if last else 0
