@@ -48,13 +48,14 @@ benchmark: $(READY)  ## Measure speed and memory
 weights: TRAIN = $(BIN)/torchrun --standalone --nproc-per-node 2 -m msgrid_ros train --device cpu \
 	--data "$$DATA/kitti" --split train --data "$$DATA/tracking" --split 0000,0003,0012 \
 	--data "$$DATA/sets/astyx" --data runs/drive --set "data.shares=[62, 20, 10, 8]"
-weights: STEPS = 5939 1439 7636 8000
+weights: STEPS = 5939 1439 7636 8227
 weights: $(READY)  ## Train the shipped weights again, from DATA=path
 	test -d runs/drive || $(BIN)/python tools/label_drive.py "$$DATA"/raw/2011_09_26/*_0001_sync runs/drive
 	$(TRAIN) --out runs/grow --batch 6 --steps $(word 1,$(STEPS)) --preset grow --weights test/releases/v0_1_0/default.safetensors
 	$(TRAIN) --out runs/finish --batch 6 --steps $(word 2,$(STEPS)) --preset grow-finish --weights runs/grow/weights.safetensors
 	$(TRAIN) --out runs/mature --batch 12 --steps $(word 3,$(STEPS)) --preset mature --weights runs/finish/weights.safetensors
 	$(TRAIN) --out runs/polish --batch 12 --steps $(word 4,$(STEPS)) --preset polish --weights runs/mature/weights.safetensors
+	$(BIN)/python tools/blend_weights.py runs/mature/weights.safetensors runs/polish/weights.safetensors 0.25 runs/default.safetensors
 
 # The two kinds of ROS must never share an environment. And one pip command installs everything,
 # since torch, installed later, would lift setuptools past what colcon accepts.

@@ -1,6 +1,9 @@
 # The last run behind the shipped weights: give it those of `mature` with --weights.
 # It adds real children, more walls, and more scenes with few beams or much noise.
 base: mature
+model:
+  min_scores: [0.6, 0.7, 0.5, 0.67, 0.75, 0.5]
+  first: {scout: {keep_above: 0.07}}
 data:
   paste: {children: 0.2}
   stage: {objects: [3, 5, 2, 3, 3, 2], walls: 6, noisy: 0.16, variants: 300}
