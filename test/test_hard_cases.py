@@ -14,12 +14,12 @@ from msgrid_ros.synthetic import Placed, Sensor, Street, shapes, street_scan
 from msgrid_ros.synthetic.varied import people, vehicles
 
 FLOORS = {
-    "children of 1.1 m": 0.4,
+    "children of 1.1 m": 0.45,
     "seated people": 0.25,
     "people 2 m from a low sensor": 1.0,
     "close trucks": 0.75,
-    "found again with 10 cm of noise": 0.82,
-    "found again when downsampled to 0.3 m": 0.85,
+    "found again with 10 cm of noise": 0.85,
+    "found again when downsampled to 0.3 m": 0.87,
 }
 """Shares of right answers, a little under the measured ones. Raise them with better weights."""
 WIDE = Sensor(beams=40, elevation_deg=(-25, 15))
