@@ -1,5 +1,5 @@
 # The last run behind the shipped weights: give it those of `mature` with --weights.
-# It adds real children, more walls, and more scenes with few beams or much noise.
+# It shrinks real people to children, and has more walls, more noise and fewer beams.
 base: mature
 model:
   min_scores: [0.6, 0.7, 0.5, 0.67, 0.75, 0.5]
