@@ -13,6 +13,7 @@ import typer
 
 from benchmarks import script
 from benchmarks.bench import Bench
+from benchmarks.conditions import keep_beams
 from benchmarks.road import GROUND_CLASSES, semantic_scans
 from benchmarks.script import Rows, Tables
 from msgrid_ros import Detections, Detector
@@ -32,6 +33,7 @@ LABELS_WITHIN_M, MIN_POINTS, ABOVE_BOTTOM_M, NEAR_M = 50.0, 10, 0.25, 0.3
 ROAD_CLASSES, ROAD_WITHIN_M = (40, 60), 40.0
 """SemanticKITTI's road and lane markings."""
 AHEAD_S, CORRIDOR_M = 3.0, 2.0
+THINNINGS = {"KITTI": 1, "KITTI, a third of the beams": 3, "KITTI, a fifth of the beams": 5}
 
 Drive = Iterator[tuple[np.ndarray, np.ndarray, float, np.ndarray]]
 """For each scan: its points, its labelled boxes, its time and its 4 × 4 pose."""
@@ -54,18 +56,18 @@ def unreported(points: np.ndarray, labelled: np.ndarray, found: Detections) -> n
 
 def objects(bench: Bench) -> Tables:
     """Labelled objects of which under half the points lie near a box or an obstacle."""
-    sets = {"KITTI": list_frames(bench.kitti, bench.split("val_subset", "val"))}
-    sets |= {name: list_frames(bench.folder(f"sets/{name}")) for name in UNSEEN}
+    sets = dict.fromkeys(THINNINGS, list_frames(bench.kitti, bench.split("val_subset", "val")))
+    sets |= {name: list_frames(bench.folder(f"sets/{name}")) for name in ("astyx", *UNSEEN)}
     verdicts, counts = {}, {}
     for name, frames in sets.items():
         detector, judged, counts[name] = Detector(bench.network, "cpu"), [], []
-        for frame in frames:
-            points = read_scan(frame.scan)
+        for number, frame in enumerate(frames):
+            points = keep_beams(read_scan(frame.scan), THINNINGS.get(name, 1), number)
             found = detector(points)
             judged += [*unreported(points, frame.boxes, found)]
             counts[name].append(len(found.obstacles))
         verdicts[name] = np.array(judged)[np.isfinite(judged)]
-    verdicts["all but KITTI"] = np.concatenate([verdicts[name] for name in UNSEEN])
+    verdicts["all unseen sets"] = np.concatenate([verdicts[name] for name in UNSEEN])
     rows: Rows = {
         name: {"objects": len(v), "unreported": int(v.sum()), "%": 100 * v.mean()}
         for name, v in verdicts.items()
@@ -104,14 +106,15 @@ def road(bench: Bench) -> Tables:
     yield f"SemanticKITTI's ground within {ROAD_WITHIN_M:.0f} m", rows
 
 
-def _kitti_drive(folder: Path) -> Drive:
+def _kitti_drive(folder: Path, every: int) -> Drive:
     tree = TransformTree()
     for event in open_source(folder).events():
         if isinstance(event, Transform):
             tree.add(event)
         else:
             pose = tree.look_up("world", event.frame_id, 0)
-            yield event.points(), event.truth().boxes, event.stamp / NS_PER_S, pose
+            points = keep_beams(event.points(), every, 0)
+            yield points, event.truth().boxes, event.stamp / NS_PER_S, pose
 
 
 def _posed_set(folder: Path) -> Drive:
@@ -123,7 +126,11 @@ def _posed_set(folder: Path) -> Drive:
 
 def drives(bench: Bench) -> dict[str, Drive]:
     raw = sorted(bench.folder("raw").glob("*/*_sync"))
-    found = {f"KITTI {folder.name[-9:-5]}": _kitti_drive(folder) for folder in raw}
+    found = {
+        f"{name}, {folder.name[-9:-5]}": _kitti_drive(folder, every)
+        for name, every in THINNINGS.items()
+        for folder in raw
+    }
     return found | {
         name: _posed_set(bench.folder(f"sets/{name}")) for name in ("lyft", "dair_vehicle")
     }

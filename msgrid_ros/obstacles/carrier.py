@@ -10,10 +10,10 @@ from itertools import pairwise
 import numpy as np
 
 from msgrid_ros.boxes import transform_points
-from msgrid_ros.obstacles.cells import CELL_M, SIZE, Cells, X, Y, Z, cells_around, inside
+from msgrid_ros.obstacles.cells import Cells, X, Y, Z, cells_around, inside
 from msgrid_ros.obstacles.memory import Memories, Memory
-from msgrid_ros.obstacles.things import flood
 from msgrid_ros.road import Ground
+from msgrid_ros.road.cells import CELL_M, SIZE, flood
 from msgrid_ros.runtime import jit
 
 LOWEST_ROOF_M = 1.4

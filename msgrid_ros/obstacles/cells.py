@@ -1,7 +1,4 @@
-"""The points above the road, sorted into the cells of a bird's-eye grid.
-
-Cells grow with range, as the gaps between a LiDAR's points do.
-"""
+"""The points above the road, sorted into the cells of a bird's-eye grid."""
 
 from typing import Any, NamedTuple
 
@@ -9,17 +6,13 @@ import numpy as np
 
 from msgrid_ros.boxes import rotations
 from msgrid_ros.road import MAX_RANGE_M
-from msgrid_ros.road.grid import KNEE_M, locate, nodes_for
+from msgrid_ros.road.cells import CELL_M, COUNT, SIZE, cell_of
 from msgrid_ros.road.heights import ROAD_M
 from msgrid_ros.runtime import jit
 from msgrid_ros.runtime.threads import share, spread, workers
 
 F: Any = np.float32
 
-CELL_M = 0.3
-"""A cell's side at the sensor. Points in touching cells belong to one thing."""
-SIZE = nodes_for(CELL_M)
-COUNT = (SIZE + 2) * SIZE
 LOWEST_M = ROAD_M[1]
 """Obstacles start where the ground ends."""
 X, Y, Z, HEIGHT = range(4)
@@ -42,18 +35,6 @@ def sort_into_cells(levelled: np.ndarray, road: tuple[float, float], highest: fl
     """Those of `Ground.levelled` up to `highest` above the road, but for the heights `road`."""
     threads = min(workers(2 * levelled.shape[1]), _MAX_THREADS)
     return Cells(*_sort(levelled, (F(road[0]), F(road[1]), F(highest)), threads))
-
-
-@jit.inner
-def cell_of(x: float, y: float) -> np.uint32:
-    """A spare row lies before the grid and after it, so that every cell has eight neighbours."""
-    return np.uint32(locate(x, y, SIZE)[0] + np.uint32(SIZE + 1))
-
-
-@jit.inner
-def cell_side(x: float, y: float) -> float:
-    """How many metres wide the cells are at a position, across the beam."""
-    return F(CELL_M) * (F(1) + np.sqrt(x * x + y * y) / F(KNEE_M))
 
 
 @jit.parallel

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from msgrid_ros.obstacles.cells import Cells, X, Y, Z, cell_side
+from msgrid_ros.obstacles.cells import Cells, X, Y, Z
 from msgrid_ros.obstacles.things import FLOOR, TOP, Things
+from msgrid_ros.road.cells import cell_side
 from msgrid_ros.runtime import jit
 from msgrid_ros.runtime.threads import spread, workers
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from msgrid_ros.obstacles.cells import HEIGHT, SIZE, Cells, X, Y, Z, cell_of
+from msgrid_ros.obstacles.cells import HEIGHT, Cells, X, Y, Z
+from msgrid_ros.road.cells import SIZE, cell_of
 from msgrid_ros.road.polar import quarter_turns
 from msgrid_ros.runtime import jit
 

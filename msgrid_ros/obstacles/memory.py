@@ -5,7 +5,8 @@ from collections import deque
 
 import numpy as np
 
-from msgrid_ros.obstacles.cells import CELL_M, Cells, Z
+from msgrid_ros.obstacles.cells import Cells, Z
+from msgrid_ros.road.cells import CELL_M
 
 LEARNING_CLOUDS, FORGETTING_CLOUDS = 3, 50
 """The first clouds show where the carrier is. A place stops being its own if it stays empty."""

@@ -10,6 +10,7 @@ from msgrid_ros.obstacles.haze import find_haze
 from msgrid_ros.obstacles.memory import Memories
 from msgrid_ros.obstacles.things import LAYER_M, LAYERS, join
 from msgrid_ros.road import Ground
+from msgrid_ros.road.cells import MIN_POINTS
 
 LEAST_CLEARANCE_M = 2.0
 """The headroom of a car park."""
@@ -20,8 +21,6 @@ MARGIN_M = 0.2
 BLINDING_M = 10.0
 """Drops this near a sensor are dense enough to mislead the network. Farther away it keeps them,
 because the few points of a distant car look the same."""
-MIN_POINTS = 3
-"""Fewer returns than this are noise."""
 
 
 def usual_clearance(sensor_height: float) -> float:

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from msgrid_ros.obstacles.cells import COUNT, HEIGHT, SIZE, Cells, X, Y, Z, cell_side
+from msgrid_ros.obstacles.cells import HEIGHT, Cells, X, Y, Z
+from msgrid_ros.road.cells import cell_side, flood
 from msgrid_ros.runtime import jit
 from msgrid_ros.runtime.threads import share, spread, workers
 
@@ -90,30 +91,3 @@ def _fill_columns(
         column, counts[k] = columns[k], count
         column[0], column[1], column[2], column[3] = west, south, east, north
         column[FLOOR], column[TOP] = floor, top
-
-
-@jit.serial
-def flood(filled: np.ndarray, counts: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
-    """Positions in `filled`, thing after thing, and where each thing starts among them."""
-    waiting = np.zeros(COUNT, np.int32)  # one more than the cell's position in `filled`
-    for k, c in enumerate(filled):
-        waiting[c] = k + 1 if counts[k] else 0
-    order, starts = np.empty(len(filled) + 1, np.int32), np.zeros(len(filled) + 1, np.int32)
-    things = 0
-    for seed, c in enumerate(filled):
-        if not waiting[c]:
-            continue
-        done = starts[things]
-        order[done], waiting[c], end, points = seed, 0, done + 1, 0
-        while done < end:
-            centre, points = np.int64(filled[order[done]]), points + counts[order[done]]
-            for row in (centre - SIZE, centre, centre + SIZE):
-                for other in (np.uint32(row - 1), np.uint32(row), np.uint32(row + 1)):
-                    order[end] = waiting[other] - 1
-                    end += waiting[other] > 0
-                    waiting[other] = 0
-            done += 1
-        if points >= least:
-            things += 1
-            starts[things] = end
-    return order[: starts[things]], starts[: things + 1]

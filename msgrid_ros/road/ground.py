@@ -29,7 +29,8 @@ class Ground(NamedTuple):
     """How many input points were finite, in range and outside the carrier."""
     surface: Surface
     levelled: np.ndarray
-    """(4, N) rows of levelled x, y, z and height above the road, which is NaN if unusable."""
+    """(4, N) rows of levelled x, y, z and height above the road, which is NaN if unusable. A
+    point of `lines.lone_lines` has the height at which the road ends."""
     indices: np.ndarray
     """(n,): which input point each of `points` is."""
     sensors: np.ndarray

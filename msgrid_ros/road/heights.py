@@ -6,6 +6,7 @@ import numpy as np
 
 from msgrid_ros.road import polar
 from msgrid_ros.road.grid import blend, locate
+from msgrid_ros.road.lines import lone_lines
 from msgrid_ros.road.readings import FEET_M
 from msgrid_ros.road.surface import FINE, Surface
 from msgrid_ros.runtime import jit
@@ -61,6 +62,9 @@ def measure(
         surface = Surface.flat()
     limits = F(band[0]), F(band[1])
     kept, indices, road, usable = _measure(points, levelled, bins, surface.nodes, limits, threads)
+    if not filtered:
+        lines = lone_lines(levelled, bins, lowest, levelling[2, 3], ROAD_M)
+        levelled[3, lines], road[lines] = ROAD_M[1], False
     return Measured(kept, road if tilt else np.zeros_like(road), usable, surface, levelled, indices)
 
 

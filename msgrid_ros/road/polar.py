@@ -31,33 +31,34 @@ MAX_GRADE = 0.42
 """23°: the steepest road, and a margin."""
 STEP_M = 0.06
 """The roughness of the ground."""
-ON_COURSE_M = 0.09
+ON_COURSE_M = 0.1
 """A bare bin this near the ground's predicted height is ground, however wide the gap before it."""
 GAP_M, GAP_PER_M = 0.8, 0.025
 """Across a gap narrower than this, which grows with range, the ground may change its grade."""
 TERRACE_M = 2.0
 """An unbroken bare stretch of this length is ground at any height."""
-GRADE_MEMORY_M = 1.2
+GRADE_MEMORY_M = 0.5
 """The distance over which the ground's grade is averaged."""
-TREND_MEMORY_M = 12.0
+TREND_MEMORY_M = 14.0
 """The same for its trend, which a kerb does not upset."""
-BARE_TRUST, STANDING_TRUST = 0.44, 0.15
-"""The weight of a bin that is not linked to the ground; a linked one has 1."""
-DOUBT_M, DOUBT_PER_M = 0.6, 0.14
-"""Such a bin loses half its weight this far above the prediction; more is allowed after a gap."""
-KERB_M, LONE_GRADE = 0.15, 0.003
-"""The step, and the change of grade, for which one beam is proof enough."""
+UNLINKED_WEIGHT = 0.2
+"""Of a bin that is not linked to the ground. A linked one has 1."""
+KERB_M = 0.15
+"""The step for which one beam is proof enough."""
 BEAM_GAP = 0.001
 """Radians of elevation. Returns that differ by less are from one beam."""
-SLOPE_GAP_M, SLOPE_BREADTH_M = 5.0, 6.0
-"""Returns that are farther apart may as well be from two things as from one slope. Then a raised
-one is ground only if its beam goes on to the sides, for more than a car's length."""
-LUMP_M = 4.0
+SPACING_FROM_M = 10.0
+"""The beams that end nearer are often farther apart than those at the horizon."""
+SLOPE_GAP_M = (5.0, 10.0)
+"""Returns that are farther apart may as well be from two things as from one slope: the first for
+a narrow line of points, and the second for a broad one."""
+BROAD_M, SLANT = 9.0, 2.8
+"""A line is broad if it goes on to the sides for two cars' lengths. One that runs farther along the
+beam than across it, by this factor, is the side of a thing."""
+LUMP_M = 5.0
 """A sudden, narrow rise is a thing, unless the bare stretch that it is part of is this long."""
 OVERHEAD_M = 0.5
 """No ground lies this far above a ray that went on past it."""
-SPARSE_BEAMS, SPARSE_RISE_M = (0.02, 0.04), 0.6
-"""Radians between a sensor's 16 or 32 beams, and the gap from which they miss a thing's foot."""
 SPARSE_M = 35.0
 """Bins count double at this range, where there are few."""
 FOOTING_M, FOOTING_WEIGHT = 3.0, 3.0
@@ -65,10 +66,11 @@ FOOTING_M, FOOTING_WEIGHT = 3.0, 3.0
 
 X, Y, Z, WEIGHT, KIND = range(5)
 """The columns of a seed array."""
-LINKED, BARE, STANDING = range(3)
-"""Kinds of seed: reached along the ground; not reached; the foot of something upright."""
+LINKED, BARE, BOUND = range(3)
+"""Kinds of seed: proven ground; likely ground; and a point that the ground cannot lie above."""
 
 _EMPTY = 1 << 62
+_SECTOR = 2 * np.pi / SECTORS
 
 
 class Binned(NamedTuple):
@@ -81,16 +83,14 @@ class Binned(NamedTuple):
     lowest: np.ndarray
     """(B, 3): each bin's lowest point, infinitely high if it has none."""
     standing: np.ndarray
-    """(B,): zero, or if something stands in the bin, the rise from its lowest point to the next."""
+    """(B,) booleans: whether something stands in the bin."""
 
 
 def level_and_bin(points: np.ndarray, levelling: np.ndarray, threads: int) -> Binned:
     """Bin (N, 4) points."""
     xyz, bins = np.empty((4, len(points)), np.float32), np.empty(len(points), np.uint16)
-    rises = np.full((threads, UNUSABLE + 1), STANDING_M[1], np.float32)
-    lowest = _level_and_bin(points.ravel(), levelling.astype(np.float32), xyz, bins, rises)
-    least = rises.min(axis=0)
-    return Binned(xyz, bins, lowest, (least + F(STANDING_M[0])) * (least < F(STANDING_M[1])))
+    lowest, standing = _level_and_bin(points.ravel(), np.float32(levelling), xyz, bins, threads)
+    return Binned(xyz, bins, lowest, standing)
 
 
 @jit.inner
@@ -102,14 +102,13 @@ def quarter_turns(x: float, y: float) -> float:
 
 @jit.parallel
 def _level_and_bin(
-    flat: np.ndarray, levelling: np.ndarray, xyz: np.ndarray, bins: np.ndarray, rises: np.ndarray
-) -> np.ndarray:
-    """Returns `Binned.lowest`. Each row of `rises` is one thread's."""
-    keys = np.empty(rises.shape, np.int64)
-    spread(_bin, len(keys), flat, levelling, xyz, bins, keys)
+    flat: np.ndarray, levelling: np.ndarray, xyz: np.ndarray, bins: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    keys, standing = np.empty((threads, UNUSABLE + 1), np.int64), np.zeros(UNUSABLE + 1, np.bool_)
+    spread(_bin, threads, flat, levelling, xyz, bins, keys)
     lowest = _lowest_points(keys)
-    spread(_find_standing, len(keys), xyz, bins, lowest, rises)
-    return lowest
+    spread(_find_standing, threads, xyz, bins, lowest, standing)
+    return lowest, standing
 
 
 @jit.inner
@@ -162,16 +161,40 @@ def _lowest_points(parts: np.ndarray) -> np.ndarray:
 
 @jit.inner
 def _find_standing(
-    part: int, parts: int, xyz: np.ndarray, bins: np.ndarray, lowest: np.ndarray, rises: np.ndarray
+    part: int, parts: int, xyz: np.ndarray, bins: np.ndarray, lowest: np.ndarray, found: np.ndarray
 ) -> None:
-    (begin, end), own = share(len(bins), part, parts), rises[part]
+    begin, end = share(len(bins), part, parts)
     for i in range(np.uint64(begin), np.uint64(end)):
         b = bins[i]
+        if found[b]:
+            continue
         rise = xyz[Z, i] - lowest[b, Z] - F(STANDING_M[0])
-        if 0 < rise < own[b]:
+        if 0 < rise < F(STANDING_M[1]):
             run_squared = (xyz[X, i] - lowest[b, X]) ** 2 + (xyz[Y, i] - lowest[b, Y]) ** 2
             if rise * rise > F(STANDING_GRADE**2) * run_squared:
-                own[b] = rise
+                found[b] = True  # never False, so threads cannot undo each other's work
+
+
+@jit.serial
+def beam_spacing(lowest: np.ndarray, eye: float) -> float:
+    """Radians from one beam to the next, of those that reach beyond `SPACING_FROM_M`; or zero.
+
+    Things hide some beams from the bins behind them, so this takes one of the smaller steps.
+    """
+    counts = np.zeros(100, np.int64)
+    for first in range(0, UNUSABLE, RINGS):
+        below = F(np.inf)
+        for b in range(first, first + RINGS):
+            if lowest[b, Z] < np.inf:
+                r = _range(lowest, b)
+                elevation = (lowest[b, Z] - F(eye)) / r
+                if r > SPACING_FROM_M and elevation - below > 2 * BEAM_GAP:
+                    counts[int(min((elevation - below) / BEAM_GAP, len(counts) - 1))] += 1
+                below = elevation
+    step, waiting = 0, counts.sum() / 3
+    while waiting > counts[step]:
+        step, waiting = step + 1, waiting - counts[step]
+    return (step + 0.5) * BEAM_GAP if step else 0.0
 
 
 @jit.serial
@@ -179,10 +202,9 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
     """(S, 5) seeds for the surface: the bins' lowest points, each with a weight and a kind.
 
     Each sector is followed from the sensor's foot, where the ground has the slope `tilt`. A bin is
-    linked if it continues the ground so far. The others may be ground seen past an obstacle, or the
-    lowest visible part of an object, so they weigh less the higher they are. A lone beam that ends
-    above the ground's course could as well have hit a wall as a hill, so it gives no seed. Nor
-    does a lump. `eye` is the sensor's height.
+    linked if it continues the ground so far, or if it is part of a broad line. A raised line could
+    as well be on a wall as on a hill, so a second beam must confirm it. Any other bin may hold the
+    lowest visible part of a thing, whose foot is hidden. `eye` is the sensor's height.
     """
     seeds = np.empty((UNUSABLE + 9, 5), np.float32)
     for count in range(9):
@@ -198,7 +220,7 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
             x, y, z = lowest[b, X], lowest[b, Y], lowest[b, Z]
             if z == np.inf or overhead[b]:
                 continue
-            r = np.sqrt(x * x + y * y) + 1e-6
+            r = _range(lowest, b)
             if ground_r == 0:
                 grade = trend = (tilt[0] * x + tilt[1] * y) / r
             run, step = max(r - ground_r, 0.0), r - before_r
@@ -211,15 +233,14 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
             falls = linked and excess < 0 and z < ground_z  # as over a crest; no object does
             above = z - ground_z - trend * run
             high = bare and above > KERB_M
-            sideways = min(above / 2, 2 * KERB_M) + abs(grade) * r * (2 * np.pi / SECTORS)
-            narrow = high and not _is_broad(lowest, standing, b, sideways)
-            lump = narrow and excess > KERB_M and stretch < LUMP_M
-            linked = bare and (continues or falls) and not lump
-            weight, kind = 1.0, LINKED
-            if not linked:
-                weight, kind = (BARE_TRUST, BARE) if bare else (STANDING_TRUST, STANDING)
-                weight /= 1 + (max(excess, 0.0) / (DOUBT_M + DOUBT_PER_M * run)) ** 2
-            raised = lump or (high and not linked and above > KERB_M + LONE_GRADE * run)
+            sudden = high and excess > KERB_M and stretch < LUMP_M
+            linked, broad = bare and (continues or falls), False
+            if bare and (sudden or not linked):
+                slope = max(abs(grade), abs(z - ground_z) / (run + TREND_MEMORY_M))
+                sideways = min(max(above, KERB_M) / 2, 2 * KERB_M) + slope * r * _SECTOR
+                broad = _is_broad(lowest, standing, b, sideways)
+                linked = broad and (linked or not high)
+            raised, likely = high and not linked, bare
             if raised:
                 after = b + 1
                 while after < first + RINGS - 1 and lowest[after, Z] == np.inf:
@@ -227,13 +248,11 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 gap = _gap_on_one_slope(lowest, standing, before, b, eye)
                 if after < first + RINGS:
                     gap = min(gap, _gap_on_one_slope(lowest, standing, b, after, eye))
-                reachable = gap < SLOPE_GAP_M or (gap < np.inf and not narrow)
+                linked = broad and gap < SLOPE_GAP_M[1]
+                likely = gap < (np.inf if broad else SLOPE_GAP_M[0])
             if reachable:
-                # Between sparse beams, a thing may well stand on ground that keeps its course.
-                lift = min(above, excess)
-                sparse = max(SPARSE_BEAMS[0] * r, SPARSE_RISE_M) < standing[b] < SPARSE_BEAMS[1] * r
-                foot = z - lift if sparse and 0 < lift < standing[b] else z
-                _put(seeds[count], x, y, foot, weight * (1 + (r / SPARSE_M) ** 2), kind)
+                weight = (1.0 if linked else UNLINKED_WEIGHT) * (1 + (r / SPARSE_M) ** 2)
+                _put(seeds[count], x, y, z, weight, LINKED if linked else BARE if likely else BOUND)
                 count += 1
             if linked or (bare and excess < STEP_M):
                 trend += (z - ground_z - trend * run) / (run + TREND_MEMORY_M)
@@ -251,7 +270,7 @@ def _overhead(lowest: np.ndarray, eye: float) -> np.ndarray:
         flattest = np.inf
         for b in range(first + RINGS - 1, first - 1, -1):
             if lowest[b, Z] < np.inf:
-                r, rise = np.sqrt(lowest[b, X] ** 2 + lowest[b, Y] ** 2) + 1e-6, lowest[b, Z] - eye
+                r, rise = _range(lowest, b), lowest[b, Z] - eye
                 overhead[b] = rise > 0 and rise > flattest * r + OVERHEAD_M
                 flattest = min(flattest, rise / r)
     return overhead
@@ -265,7 +284,7 @@ def _gap_on_one_slope(
     rises or is level. Otherwise infinity."""
     if near == UNUSABLE or standing[far] or lowest[far, Z] == np.inf:
         return np.inf
-    r0, r1 = np.hypot(lowest[near, X], lowest[near, Y]), np.hypot(lowest[far, X], lowest[far, Y])
+    r0, r1 = _range(lowest, near), _range(lowest, far)
     z0, z1 = lowest[near, Z], lowest[far, Z]
     apart = (z1 - eye) / r1 - (z0 - eye) / r0 > BEAM_GAP
     return r1 - r0 if apart and -STEP_M < z1 - z0 < MAX_GRADE * (r1 - r0) else np.inf
@@ -273,21 +292,26 @@ def _gap_on_one_slope(
 
 @jit.inner
 def _is_broad(lowest: np.ndarray, standing: np.ndarray, middle: int, step: float) -> bool:
-    """Whether bare returns at a bin's range go on for `SLOPE_BREADTH_M`, without such a step."""
-    breadth = 0.0
+    """Whether bare returns at a bin's range go on for `BROAD_M`, without such a step."""
+    breadth, width = 0.0, _range(lowest, middle) * _SECTOR
     for side in (-RINGS, RINGS):
         b = before = middle
-        while breadth < SLOPE_BREADTH_M:
+        while breadth < BROAD_M:
             for shift in (0, -1, 1, -2, 2):
                 other = (before + side + shift) % UNUSABLE
-                if not standing[other] and abs(lowest[other, Z] - lowest[before, Z]) < step:
+                level = not standing[other] and abs(lowest[other, Z] - lowest[before, Z]) < step
+                if level and abs(_range(lowest, other) - _range(lowest, before)) < SLANT * width:
                     b = other
                     break
             if b == before:
                 break
-            breadth += np.hypot(lowest[b, X] - lowest[before, X], lowest[b, Y] - lowest[before, Y])
-            before = b
-    return breadth >= SLOPE_BREADTH_M
+            breadth, before = breadth + max(width, STEP_M), b
+    return breadth >= BROAD_M
+
+
+@jit.inner
+def _range(lowest: np.ndarray, b: int) -> float:
+    return np.sqrt(lowest[b, X] ** 2 + lowest[b, Y] ** 2) + F(1e-6)
 
 
 @jit.inner

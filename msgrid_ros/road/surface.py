@@ -3,7 +3,8 @@
 Each node of a coarse grid gets the least-squares plane of the seeds around it. Wider and wider
 neighbourhoods join in with less and less weight, which bridges shadows and carries a slope on past
 the last return. Seeds that lie above the fit then lose their weight, and the fit is repeated with
-more freedom to bend. Last, a fine grid takes up kerbs and sharp changes of grade, in height only.
+more freedom to bend. The lowest points of things are left out of the first fit, so they can push
+the road down, but cannot lift it. Last, a fine grid takes up kerbs and sharp changes of grade.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msgrid_ros.road.grid import blend, blur, locate, node_positions, refine
-from msgrid_ros.road.polar import KIND, LINKED, MAX_RANGE_M, STANDING, WEIGHT, X, Y, Z
+from msgrid_ros.road.polar import BOUND, KIND, LINKED, MAX_RANGE_M, WEIGHT, X, Y, Z
 from msgrid_ros.runtime import jit
 
 F: Any = np.float32
@@ -37,9 +38,8 @@ GAINS = np.array(
 """For each round, the weights of the seeds up to 1, 3, 7 and 15 nodes away."""
 LAST_RESORT = 1e-12
 """The weight of all other seeds, for the nodes that have none so near."""
-ABOVE_M = np.array((0.1, 0.04, 0.016), np.float32)
-"""After each round but the last, how far above the fit an unlinked seed may lie."""
-LINKED_ABOVE_M = 0.9
+ABOVE_M, LINKED_ABOVE_M = 0.01, 0.5
+"""How far above the fit an unlinked seed may lie, and a linked one."""
 BELOW_M = 1.9
 """How far below the fit any seed may lie. Reflections put false points under the road."""
 FULL_NODE = 2.5
@@ -68,7 +68,7 @@ class Surface(NamedTuple):
     @classmethod
     def through(cls, seeds: np.ndarray) -> "Surface":
         """The road under the seeds from `walk_outward`."""
-        return cls(_fit(seeds, _POSITIONS, _REAL, GAINS, ABOVE_M))
+        return cls(_fit(seeds, _POSITIONS, _REAL, GAINS))
 
     def at(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(n,) heights and (n, 2) slopes dz/dx, dz/dy at (n, 2) levelled positions.
@@ -103,7 +103,7 @@ def _agreement(residual: float, tolerance: float) -> float:
 
 @jit.serial
 def _fit(
-    seeds: np.ndarray, positions: np.ndarray, real: np.ndarray, gains: np.ndarray, above: np.ndarray
+    seeds: np.ndarray, positions: np.ndarray, real: np.ndarray, gains: np.ndarray
 ) -> np.ndarray:
     count = len(seeds)
     node, nearest = np.empty(count, np.uint32), np.empty(count, np.uint32)
@@ -112,14 +112,14 @@ def _fit(
     for n in range(count):
         node[n], du[n], dv[n] = locate(seeds[n, X], seeds[n, Y], COARSE)
         nearest[n] = (node[n] // COARSE + (du[n] > 0.5)) * _PITCH + node[n] % COARSE + (dv[n] > 0.5)
-        weights[n] = seeds[n, WEIGHT]
+        weights[n] = seeds[n, WEIGHT] * (seeds[n, KIND] != BOUND)
     for turn in range(len(gains)):
         coarse = _planes(_neighbourhoods(seeds, weights, nearest, real, gains[turn]), positions)
         heights = coarse[0]
         for n in range(count):
             residuals[n] = seeds[n, Z] - blend(heights, COARSE, node[n], du[n], dv[n])
-        for n in range(count if turn < len(above) else 0):
-            allowed = F(LINKED_ABOVE_M) if seeds[n, KIND] == LINKED else above[turn]
+        for n in range(count if turn < len(gains) - 1 else 0):
+            allowed = F(LINKED_ABOVE_M) if seeds[n, KIND] == LINKED else F(ABOVE_M)
             allowed = allowed if residuals[n] > 0 else F(BELOW_M)
             weights[n] = seeds[n, WEIGHT] * _agreement(residuals[n], allowed)
     nodes = np.zeros((3, FINE * FINE), np.float32)
@@ -187,7 +187,7 @@ def _add_detail(seeds: np.ndarray, residuals: np.ndarray, heights: np.ndarray) -
     size = FINE * FINE
     sums, spare = np.zeros(2 * size, np.float32), np.empty(2 * size, np.float32)
     for n, residual in enumerate(residuals):
-        if seeds[n, KIND] != STANDING or residual < 0:
+        if seeds[n, KIND] != BOUND or residual < 0:
             linked = seeds[n, KIND] == LINKED
             weight = _agreement(residual, F(LINKED_ABOVE_M) if linked else F(DETAIL_M))
             node, du, dv = locate(seeds[n, X], seeds[n, Y], FINE)

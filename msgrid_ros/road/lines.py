@@ -1,0 +1,180 @@
+"""Short lines of points that lie on the fitted road, but may as well be things.
+
+Where beams are far apart, a car can be a single line of points, and no return near it tells how
+high the road is there. But a beam that strikes the ground goes on along it, until something nearer
+hides it. So a line is not road if its beam passes it by and lands farther away, or if the beam
+finds nothing on either side.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from msgrid_ros.road.cells import COUNT, MIN_POINTS, cell_of, flood
+from msgrid_ros.road.polar import KERB_M, MAX_RANGE_M, RINGS, SECTORS, X, Y, Z, beam_spacing
+from msgrid_ros.runtime import jit
+
+F: Any = np.float32
+
+SPARSE_M = 0.6
+"""From the range at which beams are this far apart, a thing can hide between two of them."""
+WIDTH_M, LENGTH_M = 2.8, 5.0
+"""Of a vehicle. A line that is longer than the first must stand free at both ends."""
+BESIDE_M = 1.0
+"""The beam's next return is looked for this far beside each end."""
+SAME_BEAM = 0.004
+"""Radians of elevation by which one beam may stray over that distance."""
+PAST_M = (0.4, 2.0)
+"""If that return is farther away by the first, the beam runs along a side, and is followed. A
+kerb's side leads down to the road. By the second, the beam has passed the line by."""
+GOES_ON, NOTHING, PASSES = range(3)
+"""What the beam does beside a line's end. It also goes on if it strikes something nearer."""
+
+
+def lone_lines(
+    levelled: np.ndarray, bins: np.ndarray, lowest: np.ndarray, eye: float, road: tuple
+) -> np.ndarray:
+    """The indices of such points, among those whose height is within `road`.
+
+    The arrays are those of `Binned`, with the heights filled in. `eye` is the sensor's height.
+    """
+    spacing = beam_spacing(lowest, eye)
+    if spacing * MAX_RANGE_M < SPARSE_M:
+        return np.empty(0, np.int32)
+    return _lone_lines(levelled, bins, F(eye), F(SPARSE_M / spacing), (F(road[0]), F(road[1])))
+
+
+@jit.serial
+def _lone_lines(
+    levelled: np.ndarray, bins: np.ndarray, eye: float, start: float, road: tuple
+) -> np.ndarray:
+    xs, ys, heights = levelled[X], levelled[Y], levelled[3]
+    wanted, count = np.empty(len(bins), np.bool_), 0
+    for i in range(len(bins)):
+        far = xs[i] * xs[i] + ys[i] * ys[i] > (start - F(LENGTH_M)) ** 2
+        wanted[i] = far & (heights[i] > road[0]) & (heights[i] < road[1])
+        count += wanted[i]
+    found, size = np.empty(count, np.int32), 0
+    if count < MIN_POINTS:
+        return found[:0]
+
+    # Each cell and each sector keeps a chain of its points: the last one, and the one before each.
+    number, filled, used = np.zeros(COUNT, np.int32), np.empty(count, np.uint32), 0
+    counts, last = np.zeros(count, np.int32), np.full(count, -1, np.int32)
+    earlier = np.empty(len(bins), np.int32)
+    for i in range(len(bins)):
+        if wanted[i]:
+            c = cell_of(xs[i], ys[i])
+            if not number[c]:
+                filled[used], number[c], used = c, used + 1, used + 1
+            k = number[c] - 1
+            earlier[i], last[k], counts[k] = last[k], i, counts[k] + 1
+    order, starts = flood(filled[:used], counts[:used], MIN_POINTS)
+    sectors = _chain_sectors(levelled, bins, eye, wanted)
+
+    for line in range(len(starts) - 1):
+        end = size
+        for k in order[starts[line] : starts[line + 1]]:
+            i = last[k]
+            while i >= 0:
+                found[end], end, i = i, end + 1, earlier[i]
+        if _stands_free(levelled, bins, eye, found[size:end], start, sectors):
+            size = end
+    return found[:size]
+
+
+@jit.inner
+def _elevation(levelled: np.ndarray, i: int, eye: float) -> float:
+    return (levelled[Z, i] - eye) / _range(levelled, i)
+
+
+@jit.inner
+def _range(levelled: np.ndarray, i: int) -> float:
+    return np.sqrt(levelled[X, i] ** 2 + levelled[Y, i] ** 2)
+
+
+@jit.inner
+def _chain_sectors(levelled: np.ndarray, bins: np.ndarray, eye: float, wanted: np.ndarray) -> tuple:
+    """The sectors' chains, of only those points that may share a beam with a wanted one."""
+    elevations, low, high = np.empty(len(bins), np.float32), F(np.inf), F(-np.inf)
+    for i in range(len(bins)):
+        elevations[i] = _elevation(levelled, i, eye)
+    for i in range(len(bins)):
+        if wanted[i]:
+            low, high = min(low, elevations[i]), max(high, elevations[i])
+    last, earlier = np.full(SECTORS + 1, -1, np.int32), np.empty(len(bins), np.int32)
+    for i in range(len(bins)):
+        if low - F(SAME_BEAM) < elevations[i] < high + F(SAME_BEAM):
+            earlier[i], last[bins[i] // RINGS] = last[bins[i] // RINGS], i
+    return last, earlier
+
+
+@jit.inner
+def _stands_free(
+    levelled: np.ndarray,
+    bins: np.ndarray,
+    eye: float,
+    line: np.ndarray,
+    start: float,
+    sectors: tuple,
+) -> bool:
+    x, y = levelled[X, line[0]], levelled[Y, line[0]]
+    right, left, least, most, nearest = line[0], line[0], F(0), F(0), F(np.inf)
+    for i in line:
+        r = _range(levelled, i)
+        turn, nearest = (x * levelled[Y, i] - y * levelled[X, i]) / r, min(nearest, r)
+        right, least = (i, turn) if turn < least else (right, least)
+        left, most = (i, turn) if turn > most else (left, most)
+    width = (most - least) * nearest / np.sqrt(x * x + y * y)
+    if width > LENGTH_M or nearest < start:
+        return False
+    first = _beside(levelled, bins, eye, right, -1, nearest + F(LENGTH_M), sectors)
+    second = _beside(levelled, bins, eye, left, 1, nearest + F(LENGTH_M), sectors)
+    return min(first, second) > GOES_ON or (max(first, second) == PASSES and width < WIDTH_M)
+
+
+@jit.inner
+def _beside(
+    levelled: np.ndarray,
+    bins: np.ndarray,
+    eye: float,
+    end: int,
+    side: int,
+    limit: float,
+    sectors: tuple,
+) -> int:
+    """What the beam does beside a line's end. A side that leads beyond `limit` is no vehicle's."""
+    verdict = NOTHING
+    while _range(levelled, end) < limit:
+        after = _next_return(levelled, bins, eye, end, side, sectors)
+        if after < 0:
+            return verdict
+        step = _range(levelled, after) - _range(levelled, end)
+        drop = levelled[Z, end] - levelled[Z, after]
+        kerb = step < F(LENGTH_M) and drop < F(KERB_M) and levelled[3, after] < F(KERB_M)
+        if step > F(PAST_M[1]) and not kerb:
+            return PASSES
+        if step < F(PAST_M[0]):
+            break
+        end, verdict = after, PASSES
+    return GOES_ON
+
+
+@jit.inner
+def _next_return(
+    levelled: np.ndarray, bins: np.ndarray, eye: float, end: int, side: int, sectors: tuple
+) -> int:
+    """The next point of a point's beam, counter-clockwise if `side` is 1; or -1."""
+    r, (last, earlier) = _range(levelled, end), sectors
+    ux, uy, elevation = levelled[X, end] / r, levelled[Y, end] / r, _elevation(levelled, end, eye)
+    turn, found = F(BESIDE_M) / r, -1
+    for step in range(int(turn * SECTORS / 4) + 2):  # no sector is under 4 / SECTORS radians
+        i = last[(bins[end] // RINGS + side * step) % SECTORS]
+        while i >= 0:
+            x, y = levelled[X, i], levelled[Y, i]
+            along, across = ux * x + uy * y, side * (ux * y - uy * x)
+            same_beam = abs(levelled[Z, i] - eye - elevation * along) < F(SAME_BEAM) * along
+            if same_beam and F(1e-4) * along < across < turn * along:
+                turn, found = across / along, i
+            i = earlier[i]
+    return found
