@@ -3,7 +3,7 @@
 Where beams are far apart, a car can be a single line of points, and no return near it tells how
 high the road is there. But a beam that strikes the ground goes on along it, until something nearer
 hides it. So a line is not road if its beam passes it by and lands farther away, or if the beam
-finds nothing on either side.
+finds nothing on either side. Nor is it if it lies above the fit by more than the ground is rough.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from msgrid_ros.road.cells import COUNT, MIN_POINTS, cell_of, flood
-from msgrid_ros.road.polar import KERB_M, MAX_RANGE_M, RINGS, SECTORS, X, Y, Z, beam_spacing
+from msgrid_ros.road.polar import KERB_M, MAX_RANGE_M, RINGS, SECTORS, STEP_M, X, Y, Z, beam_spacing
 from msgrid_ros.runtime import jit
 
 F: Any = np.float32
@@ -32,27 +32,27 @@ GOES_ON, NOTHING, PASSES = range(3)
 
 
 def lone_lines(
-    levelled: np.ndarray, bins: np.ndarray, lowest: np.ndarray, eye: float, road: tuple
+    levelled: np.ndarray, bins: np.ndarray, lowest: np.ndarray, eye: float, top: float
 ) -> np.ndarray:
-    """The indices of such points, among those whose height is within `road`.
+    """The indices of such points, among those that are less than `top` above the road.
 
     The arrays are those of `Binned`, with the heights filled in. `eye` is the sensor's height.
     """
     spacing = beam_spacing(lowest, eye)
     if spacing * MAX_RANGE_M < SPARSE_M:
         return np.empty(0, np.int32)
-    return _lone_lines(levelled, bins, F(eye), F(SPARSE_M / spacing), (F(road[0]), F(road[1])))
+    return _lone_lines(levelled, bins, F(eye), F(SPARSE_M / spacing), F(top))
 
 
 @jit.serial
 def _lone_lines(
-    levelled: np.ndarray, bins: np.ndarray, eye: float, start: float, road: tuple
+    levelled: np.ndarray, bins: np.ndarray, eye: float, start: float, top: float
 ) -> np.ndarray:
     xs, ys, heights = levelled[X], levelled[Y], levelled[3]
     wanted, count = np.empty(len(bins), np.bool_), 0
     for i in range(len(bins)):
         far = xs[i] * xs[i] + ys[i] * ys[i] > (start - F(LENGTH_M)) ** 2
-        wanted[i] = far & (heights[i] > road[0]) & (heights[i] < road[1])
+        wanted[i] = far & (heights[i] < top)
         count += wanted[i]
     found, size = np.empty(count, np.int32), 0
     if count < MIN_POINTS:
@@ -78,7 +78,7 @@ def _lone_lines(
             i = last[k]
             while i >= 0:
                 found[end], end, i = i, end + 1, earlier[i]
-        if _stands_free(levelled, bins, eye, found[size:end], start, sectors):
+        if _may_be_thing(levelled, bins, eye, found[size:end], start, sectors):
             size = end
     return found[:size]
 
@@ -110,7 +110,7 @@ def _chain_sectors(levelled: np.ndarray, bins: np.ndarray, eye: float, wanted: n
 
 
 @jit.inner
-def _stands_free(
+def _may_be_thing(
     levelled: np.ndarray,
     bins: np.ndarray,
     eye: float,
@@ -118,16 +118,18 @@ def _stands_free(
     start: float,
     sectors: tuple,
 ) -> bool:
-    x, y = levelled[X, line[0]], levelled[Y, line[0]]
+    x, y, lift = levelled[X, line[0]], levelled[Y, line[0]], F(0)
     right, left, least, most, nearest = line[0], line[0], F(0), F(0), F(np.inf)
     for i in line:
-        r = _range(levelled, i)
+        r, lift = _range(levelled, i), lift + levelled[3, i]
         turn, nearest = (x * levelled[Y, i] - y * levelled[X, i]) / r, min(nearest, r)
         right, least = (i, turn) if turn < least else (right, least)
         left, most = (i, turn) if turn > most else (left, most)
     width = (most - least) * nearest / np.sqrt(x * x + y * y)
     if width > LENGTH_M or nearest < start:
         return False
+    if lift > F(STEP_M) * len(line):
+        return True
     first = _beside(levelled, bins, eye, right, -1, nearest + F(LENGTH_M), sectors)
     second = _beside(levelled, bins, eye, left, 1, nearest + F(LENGTH_M), sectors)
     return min(first, second) > GOES_ON or (max(first, second) == PASSES and width < WIDTH_M)

@@ -66,8 +66,8 @@ FOOTING_M, FOOTING_WEIGHT = 3.0, 3.0
 
 X, Y, Z, WEIGHT, KIND = range(5)
 """The columns of a seed array."""
-LINKED, BARE, BOUND = range(3)
-"""Kinds of seed: proven ground; likely ground; and a point that the ground cannot lie above."""
+LINKED, BARE, DOUBTFUL, STANDING = range(4)
+"""Kinds of seed: proven ground; likely ground; a raised line; the lowest point of a thing."""
 
 _EMPTY = 1 << 62
 _SECTOR = 2 * np.pi / SECTORS
@@ -252,7 +252,8 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 likely = gap < (np.inf if broad else SLOPE_GAP_M[0])
             if reachable:
                 weight = (1.0 if linked else UNLINKED_WEIGHT) * (1 + (r / SPARSE_M) ** 2)
-                _put(seeds[count], x, y, z, weight, LINKED if linked else BARE if likely else BOUND)
+                kind = LINKED if linked else BARE if likely else DOUBTFUL if bare else STANDING
+                _put(seeds[count], x, y, z, weight, kind)
                 count += 1
             if linked or (bare and excess < STEP_M):
                 trend += (z - ground_z - trend * run) / (run + TREND_MEMORY_M)

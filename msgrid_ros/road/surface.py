@@ -3,8 +3,9 @@
 Each node of a coarse grid gets the least-squares plane of the seeds around it. Wider and wider
 neighbourhoods join in with less and less weight, which bridges shadows and carries a slope on past
 the last return. Seeds that lie above the fit then lose their weight, and the fit is repeated with
-more freedom to bend. The lowest points of things are left out of the first fit, so they can push
-the road down, but cannot lift it. Last, a fine grid takes up kerbs and sharp changes of grade.
+more freedom to bend. The lowest points of things are left out of the first fit. So they can push
+the road down, but cannot lift it up to themselves, where it would hide them. Last, a fine grid
+takes up kerbs and sharp changes of grade, in height only.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msgrid_ros.road.grid import blend, blur, locate, node_positions, refine
-from msgrid_ros.road.polar import BOUND, KIND, LINKED, MAX_RANGE_M, WEIGHT, X, Y, Z
+from msgrid_ros.road.polar import BARE, KIND, LINKED, MAX_RANGE_M, STANDING, WEIGHT, X, Y, Z
 from msgrid_ros.runtime import jit
 
 F: Any = np.float32
@@ -40,6 +41,9 @@ LAST_RESORT = 1e-12
 """The weight of all other seeds, for the nodes that have none so near."""
 ABOVE_M, LINKED_ABOVE_M = 0.01, 0.5
 """How far above the fit an unlinked seed may lie, and a linked one."""
+FLOATING_M, FLOATING_SHARE = 0.9, 1e-3
+"""The foot of something upright draws the road to this far under it, with this share of its weight.
+Where a wet hill gives no returns, its cars would otherwise float above the clearance."""
 BELOW_M = 1.9
 """How far below the fit any seed may lie. Reflections put false points under the road."""
 FULL_NODE = 2.5
@@ -105,23 +109,26 @@ def _agreement(residual: float, tolerance: float) -> float:
 def _fit(
     seeds: np.ndarray, positions: np.ndarray, real: np.ndarray, gains: np.ndarray
 ) -> np.ndarray:
-    count = len(seeds)
+    count, aims = len(seeds), seeds.copy()
     node, nearest = np.empty(count, np.uint32), np.empty(count, np.uint32)
     du, dv = np.empty(count, np.float32), np.empty(count, np.float32)
-    weights, residuals = np.empty(count, np.float32), np.empty(count, np.float32)
+    residuals = np.empty(count, np.float32)
     for n in range(count):
         node[n], du[n], dv[n] = locate(seeds[n, X], seeds[n, Y], COARSE)
         nearest[n] = (node[n] // COARSE + (du[n] > 0.5)) * _PITCH + node[n] % COARSE + (dv[n] > 0.5)
-        weights[n] = seeds[n, WEIGHT] * (seeds[n, KIND] != BOUND)
+        aims[n, WEIGHT] *= seeds[n, KIND] <= BARE
     for turn in range(len(gains)):
-        coarse = _planes(_neighbourhoods(seeds, weights, nearest, real, gains[turn]), positions)
+        coarse = _planes(_neighbourhoods(aims, nearest, real, gains[turn]), positions)
         heights = coarse[0]
         for n in range(count):
             residuals[n] = seeds[n, Z] - blend(heights, COARSE, node[n], du[n], dv[n])
         for n in range(count if turn < len(gains) - 1 else 0):
             allowed = F(LINKED_ABOVE_M) if seeds[n, KIND] == LINKED else F(ABOVE_M)
             allowed = allowed if residuals[n] > 0 else F(BELOW_M)
-            weights[n] = seeds[n, WEIGHT] * _agreement(residuals[n], allowed)
+            floats = seeds[n, KIND] == STANDING and residuals[n] > F(FLOATING_M)
+            share = F(FLOATING_SHARE) if floats else _agreement(residuals[n], allowed)
+            aims[n, Z] = seeds[n, Z] - F(FLOATING_M if floats else 0)
+            aims[n, WEIGHT] = seeds[n, WEIGHT] * share
     nodes = np.zeros((3, FINE * FINE), np.float32)
     _add_detail(seeds, residuals, nodes[0])
     for k in range(3):
@@ -133,13 +140,13 @@ def _fit(
 
 @jit.inner
 def _neighbourhoods(
-    seeds: np.ndarray, weights: np.ndarray, nearest: np.ndarray, real: np.ndarray, gains: np.ndarray
+    seeds: np.ndarray, nearest: np.ndarray, real: np.ndarray, gains: np.ndarray
 ) -> np.ndarray:
     """(9, _PITCH²) weighted sums of 1, x, y, z, xx, xy, yy, xz, yz around each coarse node."""
     flat = np.zeros(9 * _PITCH * _PITCH, np.float32)
     sums = flat.reshape(9, _PITCH * _PITCH)
     for n in range(len(seeds)):
-        x, y, z, w = seeds[n, X], seeds[n, Y], seeds[n, Z], weights[n]
+        x, y, z, w = seeds[n, X], seeds[n, Y], seeds[n, Z], seeds[n, WEIGHT]
         terms = (F(1), x, y, z, x * x, x * y, y * y, x * z, y * z)
         for k in range(9):
             sums[k, nearest[n]] += w * terms[k]
@@ -187,7 +194,7 @@ def _add_detail(seeds: np.ndarray, residuals: np.ndarray, heights: np.ndarray) -
     size = FINE * FINE
     sums, spare = np.zeros(2 * size, np.float32), np.empty(2 * size, np.float32)
     for n, residual in enumerate(residuals):
-        if seeds[n, KIND] != BOUND or residual < 0:
+        if seeds[n, KIND] <= BARE or residual < 0:
             linked = seeds[n, KIND] == LINKED
             weight = _agreement(residual, F(LINKED_ABOVE_M) if linked else F(DETAIL_M))
             node, du, dv = locate(seeds[n, X], seeds[n, Y], FINE)
