@@ -57,6 +57,8 @@ BROAD_M, SLANT = 9.0, 2.8
 beam than across it, by this factor, is the side of a thing."""
 LUMP_M = 5.0
 """A sudden, narrow rise is a thing, unless the bare stretch that it is part of is this long."""
+DEEP_M = 3.0
+"""A narrow line that is this far under the ground's course may be a reflection."""
 OVERHEAD_M = 0.5
 """No ground lies this far above a ray that went on past it."""
 SPARSE_M = 35.0
@@ -67,7 +69,7 @@ FOOTING_M, FOOTING_WEIGHT = 3.0, 3.0
 X, Y, Z, WEIGHT, KIND = range(5)
 """The columns of a seed array."""
 LINKED, BARE, DOUBTFUL, STANDING = range(4)
-"""Kinds of seed: proven ground; likely ground; a raised line; the lowest point of a thing."""
+"""Kinds of seed: proven ground; likely ground; a lone line; the lowest point of a thing."""
 
 _EMPTY = 1 << 62
 _SECTOR = 2 * np.pi / SECTORS
@@ -230,7 +232,7 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
             unbroken = was_bare and step < GAP_M + GAP_PER_M * r and _gentle(z - before_z, step)
             stretch = stretch + step if unbroken else 0.0
             continues = (linked and unbroken) or abs(excess) < ON_COURSE_M or stretch > TERRACE_M
-            falls = linked and excess < 0 and z < ground_z  # as over a crest; no object does
+            falls = linked and -DEEP_M < excess < 0 and z < ground_z  # as over a crest
             above = z - ground_z - trend * run
             high = bare and above > KERB_M
             sudden = high and excess > KERB_M and stretch < LUMP_M
@@ -240,7 +242,7 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 sideways = min(max(above, KERB_M) / 2, 2 * KERB_M) + slope * r * _SECTOR
                 broad = _is_broad(lowest, standing, b, sideways)
                 linked = broad and (linked or not high)
-            raised, likely = high and not linked, bare
+            raised, likely = high and not linked, bare and excess > -DEEP_M
             if raised:
                 after = b + 1
                 while after < first + RINGS - 1 and lowest[after, Z] == np.inf:
