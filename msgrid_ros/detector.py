@@ -1,7 +1,6 @@
 """Points in, detections out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,6 @@ from msgrid_ros import checks
 from msgrid_ros.boxes import transform_boxes, transform_points
 from msgrid_ros.classes import UNKNOWN
 from msgrid_ros.detections import Detections
-from msgrid_ros.errors import MsgridError
 from msgrid_ros.model.network import Network
 from msgrid_ros.model.settings import ModelSettings
 from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
@@ -19,6 +17,7 @@ from msgrid_ros.objects import Objects
 from msgrid_ros.obstacles import LOWEST_M, Memories, Surroundings
 from msgrid_ros.road.ground import Ground, survey_view
 from msgrid_ros.road.levelling import Leveller
+from msgrid_ros.road.unit import UnitCheck
 from msgrid_ros.road.view import View
 from msgrid_ros.runtime.choice import create_runner, require_numpy_bridge
 from msgrid_ros.runtime.first_start import compile_ahead
@@ -28,11 +27,6 @@ DEFAULT_MIN_SCORE = 0.5
 """For weights that name no thresholds of their own."""
 SURE_SCORE = 0.85
 """Boxes with this score fit closely, as few do in an upturned cloud. They show which way is up."""
-FOOT_M, LOWEST_CARRIED_M = 0.3048, 0.8
-"""A cloud is suspected of being in feet if its sensor would then be at least this high."""
-UNIT_CHECKS = 20
-"""After so many clouds in a row that do not tell, the unit is taken to be metres."""
-SHORTEST_CAR_M = 3.0
 _RAINY_RAYS = 50
 """One in so many ends early in the scan that warms up, since rain has kernels of its own."""
 FAR_ORIGIN_M = 100.0
@@ -70,7 +64,7 @@ class Detector:
     ) -> None:
         self.clearance = None if clearance is None else checks.clearance(clearance, LOWEST_M)
         self._memories = Memories()
-        self._unit_checks = UNIT_CHECKS if height is None else 0
+        self._unit = UnitCheck(known=height is not None)
         self._leveller = Leveller(up, height, ego_box, ego_box_frame)
         require_numpy_bridge()
         compile_ahead()
@@ -100,7 +94,7 @@ class Detector:
         ground, least = observe(view, self.settings), np.minimum(thresholds, SURE_SCORE)
         around = Surroundings(ground, self.clearance, self._memories)
         boxes, scores, labels, generated = self._runner(around.network_input(), least)
-        self._check_unit(view, boxes[scores >= SURE_SCORE])
+        self._unit.check(view, boxes[scores >= SURE_SCORE], self._sure_boxes)
 
         kept = (scores > 0) & (scores >= thresholds[labels])
         generated = generated[kept].reshape(-1, 4)
@@ -130,24 +124,6 @@ class Detector:
         around = Surroundings(observe(view, self.settings), self.clearance)
         boxes, scores, *_ = self._runner(around.network_input(), SURE_SCORE)
         return boxes[scores >= SURE_SCORE]
-
-    def _check_unit(self, view: View, sure: np.ndarray) -> None:
-        """Refuse a cloud in feet. It looks like one from a pole, with no vehicle in it."""
-        height = view.mounting.sensor_height * FOOT_M
-        if not self._unit_checks or height < LOWEST_CARRIED_M:
-            return
-        if _count_vehicles(sure) > 1:
-            self._unit_checks = 0
-            return
-        mounting = replace(view.mounting, sensor=(0.0, 0.0, 0.0), height=height)
-        shrunk = View(view.points * np.float32(FOOT_M), mounting, view.slope, np.zeros((1, 3)))
-        if _count_vehicles(self._sure_boxes(shrunk)) > 1:
-            self._unit_checks = UNIT_CHECKS
-            raise MsgridError(
-                "the cloud is not in metres: its cars have their sizes in feet. "
-                "If it is in metres after all, set height"
-            )
-        self._unit_checks -= 1
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that the first cloud is as fast as the rest."""
@@ -185,11 +161,6 @@ class Detector:
     def min_score(self, value: checks.MinScore) -> None:
         defaults = self.settings.min_scores or (DEFAULT_MIN_SCORE,) * len(self.classes)
         self._thresholds = checks.thresholds(value, dict(zip(self.classes, defaults, strict=True)))
-
-
-def _count_vehicles(boxes: np.ndarray) -> int:
-    """Anything smaller may be a tree or a mast that was shrunk."""
-    return int((boxes[:, 3] > SHORTEST_CAR_M).sum())
 
 
 def observe(view: View, settings: ModelSettings) -> Ground:

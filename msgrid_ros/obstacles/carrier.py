@@ -2,16 +2,16 @@
 
 A sensor looks down on its own roof and bonnet. They lie flat and high above the road, while a
 person or another vehicle turns an upright face to the sensor. But the lowest beams may see no more
-than the top of a bench or of a child's head, so a flat piece that is not the roof needs more proof.
+than the top of a bench or of a child's head, so a flat piece that is not the roof needs more proof,
+and nothing is taken for the vehicle that has come since the first clouds.
 """
-
-from itertools import pairwise
 
 import numpy as np
 
 from msgrid_ros.boxes import transform_points
 from msgrid_ros.obstacles.cells import Cells, X, Y, Z, cells_around, inside
-from msgrid_ros.obstacles.memory import Memories, Memory
+from msgrid_ros.obstacles.memory import BEARINGS, Around, Memories, Memory
+from msgrid_ros.obstacles.outline import SKIN_M, outline, reaches
 from msgrid_ros.road import Ground
 from msgrid_ros.road.cells import CELL_M, SIZE, flood
 from msgrid_ros.runtime import jit
@@ -28,12 +28,12 @@ FACE_M = 0.12
 """A cell holds an upright face if its points rise by this much, and more steeply than 45°."""
 ROOF_M = 1.0
 """A roof shows on both sides of its sensor within this distance."""
+MOUNT_M, MOUNT_POINTS = 0.7, 200
+"""So many returns, this near a sensor and as high, are from its mount or its housing."""
 LARGEST_M = (19.0, 3.0, 4.2)
 """The length, width and height of the largest vehicle. Sensors beyond that stand on poles."""
 ROAD_POINTS = 5
 """Fewer returns from under a vehicle are reflections."""
-SKIN_M = 0.12
-"""Noise and trim, around the carrier's outline."""
 TRIM_M, TRIM_POINTS = 0.6, 40
 """Beams only graze trim, which is no wider and gives fewer points. A bonnet is wider."""
 MIRRORS_M, LOW_TRIM_POINTS = 0.75, 12
@@ -41,10 +41,7 @@ MIRRORS_M, LOW_TRIM_POINTS = 0.75, 12
 GLINT_POINTS = 6
 """Such trim comes and goes. A new piece with more points has come from elsewhere."""
 FLANK_M = 0.4
-"""A bonnet is in line with its roof, and at most this much broader on each side."""
-_BEARINGS = np.linspace(0, 2 * np.pi, 16, endpoint=False, dtype=np.float32)
-_SIDES = np.column_stack((np.cos(_BEARINGS), np.sin(_BEARINGS)))
-"""A roof's outline is a polygon whose sides face these ways."""
+"""A bonnet is in line with its roof, and each of its flanks is within this of the roof's."""
 
 
 def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, memories: Memories) -> np.ndarray:
@@ -57,11 +54,24 @@ def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, memories: Memor
     if length > 0 and not _road_between(ground, low, high):  # one vehicle carries them all
         (x, y, _), (along, across, _) = (low + high) / 2, high - low
         own = inside(cells, np.array([(x, y, 0, along, across, 2 * LARGEST_M[2], 0, 0, 0)]), SKIN_M)
-    high_up = sensors[:, Z] > LOWEST_ROOF_M
+    seats = sensors.astype(np.float32)
+    if ground.sought:
+        seats = _reseated(cells, seats[0])[None]
+    high_up = seats[:, Z] > LOWEST_ROOF_M
     mounted = transform_points(sensors, ground.mounting.to_cloud)
-    for sensor, memory in zip(sensors[high_up], memories.of(mounted[high_up]), strict=True):
-        own |= _below(cells, haze, sensor.astype(np.float32), memory)
+    for seat, memory in zip(seats[high_up], memories.of(mounted[high_up]), strict=True):
+        own[_below(cells, haze, seat, memory)] = True
     return own
+
+
+def _reseated(cells: Cells, sensor: np.ndarray) -> np.ndarray:
+    """A sensor that was found too low, amid the returns from its own mount, moved onto them."""
+    x, y, z = (cells.points[:, :3] - sensor).T
+    mount = (x * x + y * y + z * z < MOUNT_M**2) & (z > -SKIN_M)
+    if np.count_nonzero(mount) < MOUNT_POINTS:
+        return sensor
+    points = cells.points[mount]
+    return np.append(np.median(points[:, :2], axis=0), points[:, Z].max())
 
 
 def _road_between(ground: Ground, low: np.ndarray, high: np.ndarray) -> bool:
@@ -73,75 +83,86 @@ def _road_between(ground: Ground, low: np.ndarray, high: np.ndarray) -> bool:
 
 
 def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -> np.ndarray:
-    """(n,) booleans: the points on the roof, the bonnet and the trim around one sensor."""
+    """The rows of the points on the roof, the bonnet and the trim around one sensor."""
     near, flat, high = _near_cells(cells.points, cells.starts, haze, sensor)
-    own = np.zeros(len(cells.points), bool)
-    known, fixed = memory.recognise(cells, cells.points[cells.starts[near], :3] - sensor, flat)
-    if not (flat & high).any():
-        return own
+    rows, cell = _lower_points(cells, near[flat], sensor)
+    rows, cell = rows[~haze[rows]], np.flatnonzero(flat)[cell[~haze[rows]]]
+    offsets = cells.points[rows, :3] - sensor
+    tops = Around.of(offsets)
+    known, confirmed, travelled = memory.recognise(cells.filled, tops)
+    if not high[cell].any():
+        return rows[confirmed]
 
-    # Racks and aerials are upright too, but a roof lies all round them.
-    tops, roof = near[flat], None
-    beside = high[flat] & (_distances(cells.points[cells.starts[tops], :2], sensor) < ROOF_M)
+    beside, body = known & high[cell] & (tops.ranges < ROOF_M), np.zeros(len(rows), bool)
     if beside.any():
-        rows = _rows(cells, tops[np.concatenate([g for g in _groups(tops) if beside[g].any()])])
-        roof = _roof(cells.points[rows[~haze[rows]]], sensor)
-    if roof is not None:
-        rows = _rows(cells, near)
-        own[rows] = (roof[:, None] + SKIN_M >= _SIDES @ cells.points[rows, :2].T).all(axis=0)
+        surface = _groups(near, flat)[cell]
+        body = known & (np.bincount(surface, beside) > 0)[surface]
+    roof = _roof(tops.only(body)) if body.any() else None
     # With its roof in view this is no gantry, so its bonnet may lie lower.
-    doubtful = ~(flat & high) if roof is None else ~flat
-    for group in _groups(near):
-        if not doubtful[group].any():
-            rows = _rows(cells, near[group])
-            if fixed[group].all() or _proven(cells.points[rows], sensor, roof, known[group].any()):
-                own[rows] = True
-    (rows,) = own.nonzero()
-    own[rows] = cells.points[rows, Z] < sensor[Z] + SKIN_M
-    return own
+    body, doubtful = (np.zeros_like(body), ~(flat & high)) if roof is None else (body, ~flat)
+    groups = _groups(near, np.ones_like(flat))
+    proven, in_line, passing = np.zeros((3, len(rows)), bool)
+    for group in np.flatnonzero(np.bincount(groups, doubtful) == 0):
+        piece = (groups[cell] == group) & ~body
+        old = piece & known
+        if old.any() and _is_trim(offsets[old]):
+            proven |= old
+        elif old.any() and roof is not None and _across(tops.only(old), roof).max() < FLANK_M:
+            in_line |= old
+        if np.count_nonzero(piece & ~(proven | confirmed | travelled)) <= GLINT_POINTS:
+            passing |= piece
+    held = rows[:0]
+    if roof is not None:
+        ahead = offsets[:, :2] @ offsets[in_line.argmax(), :2] > 0
+        for end in in_line & ahead, in_line & ~ahead:  # a bonnet may show in several pieces
+            if end.any() and _across(tops.only(end), roof).min() > -FLANK_M:
+                body |= end
+        # Racks and aerials are upright too, but the body lies all round them.
+        limits, others = outline(tops.only(body)), _lower_points(cells, near, sensor)[0]
+        held = others[Around.of(cells.points[others, :3] - sensor).within(limits)]
+        proven |= known & tops.within(limits)
+    memory.confirm(proven)
+    return np.concatenate((rows[proven | confirmed | passing], held))
 
 
-def _proven(piece: np.ndarray, sensor: np.ndarray, roof: np.ndarray | None, known: bool) -> bool:
-    """Whether a flat piece is trim or a bonnet. It is `known` if the first clouds showed it."""
-    xy = piece[:, :2]
-    if len(xy) <= GLINT_POINTS:
-        return True
-    if np.ptp(xy, axis=0).max() < TRIM_M:
-        low = piece[:, Z].max() < sensor[Z] - MIRRORS_M
-        return known and len(xy) < (LOW_TRIM_POINTS if low else TRIM_POINTS)
-    if roof is None or not known:
-        return False
-    widths, beyond = _widths(roof), (_SIDES @ xy.T).max(axis=1) - roof
-    in_line = np.maximum(*np.split(beyond, 2)) < FLANK_M
-    return bool((in_line & (widths < widths.min() + SKIN_M)).any())
+def _roof(surface: Around) -> np.ndarray | None:
+    """The `reaches` of a flat surface, if it is a roof under the sensor."""
+    sides = reaches(surface)
+    return None if sides.min() < -SKIN_M or _widths(sides).min() > LARGEST_M[1] else sides
 
 
-def _distances(xy: np.ndarray, sensor: np.ndarray) -> np.ndarray:
-    return np.hypot(*(xy - sensor[:2]).T)
+def _is_trim(offsets: np.ndarray) -> bool:
+    most = LOW_TRIM_POINTS if offsets[:, Z].max() < -MIRRORS_M else TRIM_POINTS
+    return bool(len(offsets) < most and np.ptp(offsets[:, :2], axis=0).max() < TRIM_M)
 
 
-def _groups(cells: np.ndarray) -> list[np.ndarray]:
-    """The positions of the cells in each touching group."""
-    order, starts = flood(cells, np.ones(len(cells), np.int32), 1)
-    return [order[first:end] for first, end in pairwise(starts.tolist())]
+def _across(piece: Around, roof: np.ndarray) -> np.ndarray:
+    """How far a piece reaches beyond each flank of the roof, for the heading that suits it best."""
+    widths, beyond = _widths(roof), (reaches(piece) - roof).reshape(2, BEARINGS // 2)
+    beyond = beyond[:, widths < widths.min() + SKIN_M]
+    return beyond[:, beyond.max(axis=0).argmin()]
 
 
-def _rows(cells: Cells, chosen: np.ndarray) -> np.ndarray:
-    """The rows of all points in some cells."""
+def _widths(sides: np.ndarray) -> np.ndarray:
+    return sides.reshape(2, BEARINGS // 2).sum(axis=0)
+
+
+def _groups(cells: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """For each of the chosen cells, the number of its touching group."""
+    order, starts = flood(cells, chosen.astype(np.int32), 1)
+    groups = np.zeros(len(cells), np.intp)
+    groups[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return groups
+
+
+def _lower_points(cells: Cells, chosen: np.ndarray, sensor: np.ndarray) -> tuple:
+    """The rows of some cells' points that are lower than a sensor, and which cell each is in."""
     firsts = cells.starts[chosen].astype(int)
     counts = cells.starts[chosen + 1] - firsts
-    return np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
-
-
-def _roof(points: np.ndarray, sensor: np.ndarray) -> np.ndarray | None:
-    """How far the points reach towards each of `_SIDES`, if they are a roof under the sensor."""
-    reaches = (_SIDES @ points[points[:, Z] < sensor[Z] + SKIN_M, :2].T).max(axis=1)
-    beside = (_SIDES @ sensor[:2] > reaches + SKIN_M).any()
-    return None if beside or _widths(reaches).min() > LARGEST_M[1] else reaches
-
-
-def _widths(reaches: np.ndarray) -> np.ndarray:
-    return np.add(*np.split(reaches, 2))
+    cell = np.repeat(np.arange(len(chosen)), counts)
+    rows = (firsts - np.cumsum(counts) + counts)[cell] + np.arange(len(cell))
+    lower = cells.points[rows, Z] < sensor[Z] + SKIN_M
+    return rows[lower], cell[lower]
 
 
 @jit.serial

@@ -2,60 +2,92 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
-from msgrid_ros.obstacles.cells import Cells, Z
 from msgrid_ros.road.cells import CELL_M
+from msgrid_ros.runtime import jit
 
+BEARINGS, RINGS, LAYERS = 120, 34, 30
+RING_M, LAYER_M = 0.1, 0.15
+"""The places around a sensor. A point is at a known place if it is in one, or next to one."""
 LEARNING_CLOUDS, FORGETTING_CLOUDS = 3, 50
 """The first clouds show where the carrier is. A place stops being its own if it stays empty."""
-LAYER_M = 0.1
 TRAVELLED_SHARE, LANDMARKS = 0.4, 50
 """The sensor has travelled once a cloud shares less than this of its cells with the first one,
 which must have so many."""
 HIDDEN_CLOUDS = 5
 """A surface that has travelled along may then be out of sight for so long."""
-_SPAN, _MOST_SENSORS = 48, 16
-_AROUND = np.add.outer((-_SPAN, 0, _SPAN), (-1, 0, 1)).ravel()
+ALIGNED_SHARE = 0.9
+"""The search for how far the vehicle has turned ends when this share of its places match."""
+_MOST_SENSORS = 16
+_NEVER = -(1 << 40)
+_KNOWN, _ALWAYS, _CONFIRMED = 1, 2, 4
+"""A place's marks. It has the second if it has been in every cloud."""
+
+
+class Around(NamedTuple):
+    """(n,) points as seen from a sensor."""
+
+    bearings: np.ndarray
+    """Whole numbers, of `BEARINGS` to a turn."""
+    ranges: np.ndarray
+    """Seen from above."""
+    drops: np.ndarray
+    """Metres below the sensor."""
+
+    @classmethod
+    def of(cls, offsets: np.ndarray) -> "Around":
+        x, y, z = offsets.T
+        turns = np.arctan2(y, x) * (BEARINGS / 2 / np.pi) + BEARINGS
+        return cls(turns.astype(np.intp) % BEARINGS, np.sqrt(x * x + y * y), -z)
+
+    def only(self, chosen: np.ndarray) -> "Around":
+        return Around(*(column[chosen] for column in self))
+
+    def within(self, limits: np.ndarray) -> np.ndarray:
+        return self.ranges < limits[self.bearings]
+
+
+class Recognised(NamedTuple):
+    """(n,) booleans for the flat points around a sensor."""
+
+    known: np.ndarray
+    """The first clouds showed them."""
+    confirmed: np.ndarray
+    """They have proved to be the vehicle's before."""
+    travelled: np.ndarray
+    """They have been in every cloud while the scene went by."""
 
 
 class Memory:
-    """The flat surfaces around one sensor, in two small grids."""
+    """The flat surfaces around one sensor. They may turn, as a vehicle does in a map's frame."""
 
     def __init__(self, sensor: np.ndarray) -> None:
-        self.sensor, self._clouds = sensor, 0
-        self._last_seen = np.full(_SPAN**2, -np.inf)
-        """By range and height, which stay the same when the vehicle turns in its cloud's frame."""
-        self._always, self._missed = np.ones(_SPAN**2, bool), np.zeros(_SPAN**2, int)
-        """By x and y."""
+        self.sensor, self._clouds, self._turn = sensor, 0, 0
+        self._last_seen = np.full(BEARINGS * RINGS * LAYERS, _NEVER)
+        self._marks, self._places = np.zeros(len(self._last_seen), np.uint8), np.empty(0, int)
         self._first, self._travelled = np.empty(0, np.uint32), False
 
-    def recognise(
-        self, cells: Cells, offsets: np.ndarray, flat: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For the next cloud's near cells, at (n, 3) offsets from the sensor: which are known from
-        the first clouds, and which have been in every cloud while the scene went by."""
+    def recognise(self, filled: np.ndarray, flat: Around) -> Recognised:
+        """Note the next cloud's flat points. `filled` is that of its `Cells`."""
         self._clouds += 1
-        if not (len(offsets) or self._always.any()):
-            return flat, flat
-        ranges = np.hypot(offsets[:, 0], offsets[:, 1])
-        rings = _around(ranges / CELL_M, offsets[:, Z] / LAYER_M)
-        if self._clouds <= LEARNING_CLOUDS:
-            self._last_seen[rings[flat, len(_AROUND) // 2]] = self._clouds
-        known = self._last_seen[rings] >= self._clouds - FORGETTING_CLOUDS
-        self._last_seen[rings[known]] = self._clouds
-
-        places = _around(*offsets[:, :2].T / CELL_M)
-        self._missed += 1
-        self._missed[places[flat]] = 0
-        self._always &= self._missed <= HIDDEN_CLOUDS * self._travelled
         if self._clouds == 1:
-            self._first = cells.filled
-        elif not self._travelled and len(self._first) >= LANDMARKS and self._always.any():
-            shared = np.isin(cells.filled, self._first, kind="table").sum()
-            self._travelled = shared < TRAVELLED_SHARE * min(len(cells.filled), len(self._first))
-        return known.any(axis=1), self._always[places[:, len(_AROUND) // 2]] & self._travelled
+            self._first = filled
+        hidden = HIDDEN_CLOUDS * self._travelled
+        marks, self._places, self._turn = _recognise(
+            *flat, self._last_seen, self._marks, self._clouds, self._turn, hidden
+        )
+        unproven = (marks == _KNOWN | _ALWAYS).any()
+        if unproven and not self._travelled and len(self._first) >= LANDMARKS:
+            shared = np.isin(filled, self._first, kind="table").sum()
+            self._travelled = bool(shared < TRAVELLED_SHARE * min(len(filled), len(self._first)))
+        return Recognised(marks > 0, marks & _CONFIRMED > 0, marks & _ALWAYS * self._travelled > 0)
+
+    def confirm(self, own: np.ndarray) -> None:
+        """Note which of those points have proved to be the vehicle's."""
+        self._marks[self._places[own]] |= _CONFIRMED
 
 
 class Memories:
@@ -81,7 +113,59 @@ class Memories:
         return self._last
 
 
-def _around(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(n, 9) places in a grid: the one at these two coordinates, amid its neighbours."""
-    rows, columns = (np.array((first, second)) + _SPAN / 2).astype(int).clip(1, _SPAN - 2)
-    return (rows * _SPAN + columns)[:, None] + _AROUND
+@jit.inner
+def _place(bearing: int, ring: int, layer: int) -> int:
+    return (bearing % BEARINGS * RINGS + ring) * LAYERS + layer
+
+
+@jit.serial
+def _recognise(
+    bearings: np.ndarray,
+    ranges: np.ndarray,
+    drops: np.ndarray,
+    last_seen: np.ndarray,
+    marks: np.ndarray,
+    cloud: int,
+    turn: int,
+    hidden: int,
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Update the grids. Returns the marks around each point, its place, and the cloud's turn."""
+    found, places = np.zeros(len(marks), np.uint8), np.empty(len(ranges), np.int64)
+    distinct, count = np.empty(len(ranges), np.int64), 0
+    for n, bearing in enumerate(bearings):
+        ring = min(int(ranges[n] / RING_M) + 1, RINGS - 2)
+        layer = min(max(int(drops[n] / LAYER_M) + 2, 1), LAYERS - 2)
+        places[n] = distinct[count] = _place(bearing, ring, layer)
+        count, found[places[n]] = count + 1 - found[places[n]], 1
+    turn = _best_turn(distinct[:count], last_seen, cloud - FORGETTING_CLOUDS, turn)
+
+    for place in distinct[:count]:
+        middle, found[place] = (place + _place(turn, 0, 0)) % len(marks), 0
+        if cloud <= LEARNING_CLOUDS and last_seen[middle] == _NEVER:
+            last_seen[middle], marks[middle] = cloud, _KNOWN | _ALWAYS * (cloud == 1)
+        for k in range(27):
+            near = (middle + _place(k // 9 - 1, k // 3 % 3 - 1, k % 3 - 1)) % len(marks)
+            if last_seen[near] >= cloud - FORGETTING_CLOUDS:
+                if last_seen[near] < cloud - 1 - hidden:
+                    marks[near] &= _KNOWN | _CONFIRMED
+                last_seen[near], found[place] = cloud, found[place] | marks[near]
+    around = np.empty(len(places), np.uint8)
+    for n, place in enumerate(places):
+        around[n], places[n] = found[place], (place + _place(turn, 0, 0)) % len(marks)
+    return around, places, turn
+
+
+@jit.inner
+def _best_turn(places: np.ndarray, last_seen: np.ndarray, since: int, before: int) -> int:
+    """The bearings that bring the most places to where something was seen. Nearer ones win ties."""
+    best, most = before, 0
+    for step in range(BEARINGS):
+        turn, matches = (before + (step + 1) // 2 * (1 if step % 2 else -1)) % BEARINGS, 0
+        for place in places:
+            near = (place + _place(turn, 0, 0)) % len(last_seen)
+            matches += max(last_seen[near - 1], last_seen[near], last_seen[near + 1]) >= since
+        if matches > most:
+            best, most = turn, matches
+        if matches >= ALIGNED_SHARE * len(places):
+            break
+    return best

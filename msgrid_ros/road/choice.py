@@ -19,7 +19,7 @@ from msgrid_ros.road.readings import (
     count_objects,
     read,
 )
-from msgrid_ros.road.sight import Sight
+from msgrid_ros.road.sight import MIN_RETURNS, Sight
 
 Judge = Callable[[np.ndarray], float]
 """About how many objects stand on a plane."""
@@ -36,8 +36,8 @@ RIVAL, TIE = 0.1, 0.6
 SAME_HEIGHT_M = 0.5
 ROOM_M = 12.0
 """In a room, nine tenths of the surfaces are within this range."""
-HALL_M, HALL_WALLS_M, HALL_FLOOR_M = 50.0, 35, 3.0
-"""A hall's greatest range, the least length of its walls, and its floor's depth under a sensor."""
+HALL_FLOOR_M, OUTDOOR_SHARE = 3.0, 0.02
+"""A hall's floor is at most this far under a sensor. Outdoors, this share of things is farther."""
 _Z = np.array((0.0, 0.0, 1.0))
 
 
@@ -95,10 +95,13 @@ def _borne_out(sight: Sight, reading: Reading, judge: Judge) -> bool:
 
 
 def _may_be_ceiling(sight: Sight, reading: Reading) -> bool:
-    if -reading.up[2] < ANY_TILT or reading.standing < HALL_WALLS_M:
+    """Whether a plane may be a ceiling, with things under it that would then be missed."""
+    if -reading.up[2] < ANY_TILT:
         return False
-    extents = np.linalg.norm(sight.xyz, axis=0), reading.up @ sight.xyz
-    return bool((np.percentile(extents, 98, axis=1) < (HALL_M, HALL_FLOOR_M)).all())
+    away, height = reading.up @ sight.xyz, reading.plane[3]
+    things = np.count_nonzero(away + height > np.clip(height / 2, *HEADROOM_M))
+    outdoors = np.count_nonzero(away > HALL_FLOOR_M) > OUTDOOR_SHARE * things
+    return things >= MIN_RETURNS and not outdoors
 
 
 def same_ground(first: np.ndarray, second: np.ndarray) -> bool:

@@ -37,6 +37,8 @@ class Ground(NamedTuple):
     """(S, 3) positions of the sensors in the levelled frame."""
     guessed: bool = False
     """As in `Footing`."""
+    sought: bool = False
+    """As in `View`."""
 
 
 def survey(
@@ -67,4 +69,10 @@ def survey_view(view: View, band: tuple[float, float]) -> Ground:
     sensors = transform_points(view.sensors, levelling)
     levelling[:3, 3] = 0, 0, mounting.sensor_height
     measured = measure(points, levelling, view.slope, band, view.guessed)
-    return Ground(mounting=mounting, sensors=sensors, guessed=view.guessed, **measured._asdict())
+    return Ground(
+        mounting=mounting,
+        sensors=sensors,
+        guessed=view.guessed,
+        sought=view.sought,
+        **measured._asdict(),
+    )

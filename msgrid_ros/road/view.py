@@ -35,6 +35,8 @@ class View(NamedTuple):
     """(S, 3) positions of the sensors in the cloud's frame."""
     guessed: bool = False
     """As in `Footing`."""
+    sought: bool = False
+    """Whether the sensor was found by a search, so that it may be a few decimetres off."""
 
 
 def view_on(
@@ -49,6 +51,7 @@ def view_on(
     normal = footing.plane[:3]
     offset = footing.plane[3] - normal @ sight.viewpoint
     up = normal if up is None else up
+    given = sensors is not None
     if sensors is None:
         sensors = _sensor(sight, normal, offset)[None]
     sensor = sensors.mean(axis=0)
@@ -58,7 +61,8 @@ def view_on(
     )
     x, y, z = (mounting.levelling[:3, :3] @ normal).tolist()
     slope = (-x / z, -y / z) if footing.seen else None
-    return View(centred(cloud, sensor, ego_box), mounting, slope, sensors, footing.guessed)
+    sought = not given and bool(sensor.any())
+    return View(centred(cloud, sensor, ego_box), mounting, slope, sensors, footing.guessed, sought)
 
 
 def _sensor(sight: Sight, normal: np.ndarray, offset: float) -> np.ndarray:

@@ -5,38 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from bare_street import NETWORK, ROOF, SPARSE, detect, reported, scan_of, standing
 from benchmarks.obstacles import unreported
-from msgrid_ros import Detector, MsgridError, Objects
-from msgrid_ros.boxes import contains, transform_boxes, transform_points
+from msgrid_ros import Detector, MsgridError
+from msgrid_ros.boxes import transform_boxes, transform_points
 from msgrid_ros.io.kitti_layout import list_frames
 from msgrid_ros.io.scans import read_scan
-from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
 from msgrid_ros.road import survey
+from msgrid_ros.road.unit import CHECK_EVERY
 from msgrid_ros.synthetic import Placed, Sensor, Street, street_scan
 from msgrid_training.perturb import mounting
-
-NETWORK = load(DEFAULT_WEIGHTS).network
-ROOF, SPARSE = Sensor(), Sensor(16, (-15, 15), step_deg=0.2, height_m=1.0)
-POSTS = (0, -1), (15, 1.5)
-BUMPER = Sensor(32, (-25, 15), (-90, 90), height_m=0.6)
-
-
-def detect(points, **settings):
-    return Detector(NETWORK, "cpu", **settings)(points)
-
-
-def scan_of(*objects, sensor=ROOF, **street):
-    street = Street(grade_deg=0, traffic=False, scenery=False, objects=objects, **street)
-    return street_scan(sensor=sensor, street=street)
-
-
-def reported(found, points):
-    """The share of the points that lie at a named box or an obstacle."""
-    return contains(Objects.joined(found, found.obstacles).boxes, points, 0.3).any(axis=0).mean()
-
-
-def standing(scan, sensor=ROOF):
-    return ~scan.road & (scan.points[:, 2] > 0.25 - sensor.height_m)
 
 
 def found_again(before, after):
@@ -109,84 +87,6 @@ def test_a_bad_clearance_is_refused(clearance):
 
 
 @pytest.mark.parametrize(
-    ("thing", "sensor"),
-    [
-        (Placed("pedestrian", 0.5, 0), BUMPER),
-        (Placed("pedestrian", 0.8, 0.2), BUMPER),
-        (Placed("car", 0, 0), Sensor(64, (-88, -5), step_deg=0.7, height_m=5)),
-        (Placed("van", 0.5, 0), Sensor(64, (-88, -5), step_deg=0.7, height_m=3.8)),
-    ],
-    ids=["at the bumper", "near the bumper", "under a gantry", "under a low gantry"],
-)
-def test_road_users_at_the_sensor_are_not_taken_for_the_carrier(thing, sensor):
-    scan = scan_of(thing, sensor=sensor)
-    assert reported(detect(scan.points), scan.points[standing(scan, sensor)]) > 0.95
-
-
-@pytest.mark.parametrize("sensor", [ROOF, Sensor(128, (-45, 45), step_deg=0.35, height_m=1.9)])
-@pytest.mark.parametrize("behind", [0, 4], ids=["sensor's frame", "base_link"])
-def test_the_carrier_is_nothing_and_a_person_beside_it_is_reported(sensor, behind):
-    scan = scan_of(Placed("pedestrian", 1, 1.65), sensor=replace(sensor, carrier=True))
-    shift = np.float32((behind, 0, sensor.height_m if behind else 0, 0))
-    detector, points = Detector(NETWORK, "cpu"), scan.points + shift
-    found = detector(points, sensors=[shift[:3]])
-    person = contains(scan.boxes, scan.points)[0] & standing(scan, sensor)
-    assert reported(found, points[person]) > 0.95
-    boxes = Objects.joined(found, found.obstacles).boxes
-    assert (np.hypot(*(boxes[:, :2] - shift[:2] - (1, 1.65)).T) < 0.5).all()
-
-
-@pytest.mark.parametrize("beams", [64, 16])
-def test_the_top_of_a_childs_head_is_not_taken_for_the_bonnet(beams):
-    scan = scan_of(Placed("pedestrian", 2.0, 0, size=(0.4, 0.4, 0.92)), sensor=Sensor(beams))
-    head = standing(scan)
-    assert head.sum() > 12 and np.ptp(scan.points[head, 2]) < 0.12
-    assert reported(detect(scan.points), scan.points[head]) > 0.95
-
-
-def test_what_looks_like_a_bonnet_is_reported_until_it_has_travelled_along():
-    bench = scan_of(Placed("wall", 2.25, 0, size=(0.4, 1.5, 0.9)))
-    top, detector = bench.points[standing(bench)], Detector(NETWORK, "cpu")
-
-    def seen_at(time):
-        return reported(detector(np.vstack((street_scan(time=time).points, top))), top)
-
-    assert len(top) > 100 and [seen_at(0) for _ in range(4)] == [1] * 4
-    assert [seen_at(time) for time in (1, 2, 3)][-1] == 0
-    for absent, share in (1, 0), (6, 1):
-        for _ in range(absent):
-            detector(scan_of().points)
-        assert seen_at(4) == share
-
-
-def test_a_flat_thing_beside_the_roof_is_reported_from_the_first_cloud():
-    sensor = Sensor(32, (-28, 10), carrier=True)
-    bench = scan_of(Placed("wall", 0, 1.9, size=(1.2, 0.8, 0.95)), sensor=sensor).points
-    top = bench[(bench[:, 1] > 1.4) & (np.abs(bench[:, 2] + 0.78) < 0.05)]
-    bench = np.vstack((bench[(np.abs(bench[:, 1]) < 1.3) | (bench[:, 2] < -1.6)], top))
-    found = detect(bench)
-    assert len(top) > 100 and reported(found, top) > 0.95
-    assert found.occupied.sum() <= len(top)
-
-
-def test_the_carrier_is_remembered_while_it_drives_and_turns_through_its_frame():
-    def trim(x, y, below):
-        return np.random.default_rng(0).uniform(-1, 1, (20, 4)) * (0.1, 0.1, 0.01, 0) + (
-            x, y, -below, 0,
-        )  # fmt: skip
-
-    detector, road = Detector(NETWORK, "cpu"), scan_of().points
-    own, stranger = trim(-1, 1.2, 0.55), trim(2.3, -1, 0.55)
-    for step in range(6):
-        pose = mounting(yaw=0.3 * step)
-        pose[:2, 3] = 5 * step, 40
-        points = np.vstack((road, own, stranger)) if step > 3 else np.vstack((road, own))
-        found = detector(transform_points(points, pose), sensors=[pose[:3, 3]])
-        assert not found.occupied[len(road) :][:20].any()
-        assert found.occupied.sum() == 20 * (step > 3)
-
-
-@pytest.mark.parametrize(
     ("sensor", "x", "size"),
     [
         (Sensor(16, (-15, 15), step_deg=0.2, height_m=1.8), 12.2, (0.6, 1.4, 0.42)),
@@ -251,28 +151,15 @@ def test_a_cloud_in_feet_is_refused_and_one_from_a_pole_is_not():
     assert len(detect(empty.points).obstacles)
 
 
-def test_what_stands_between_sensors_on_posts_is_reported():
-    things = Placed("pedestrian", 4, 0.5), Placed("car", 9, 0.3)
-    posts = [Sensor(32, (-45, 0), step_deg=0.4, height_m=3, x_m=x, y_m=y) for x, y in POSTS]
-    scans = [scan_of(*things, sensor=post) for post in posts]
-    places = np.array([(x, y, 3, 0) for x, y in POSTS], np.float32)
-    points = np.vstack([scan.points + place for scan, place in zip(scans, places, strict=True)])
-    found = Detector(NETWORK, "cpu")(points, sensors=places[:, :3])
-    assert reported(found, points[points[:, 2] > 0.3]) > 0.95
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "raw/2011_09_26/2011_09_26_drive_0009_sync/velodyne_points/data/0000000003.bin",
-        "sensors/nuscenes_hdl32.pcd.bin",
-        "cases/scans/os0_128.bin",
-    ],
-)
-def test_real_roofs_and_bonnets_are_nothing(data, name):
-    points = read_scan(data / name)
-    found, own = detect(points), np.hypot(*points[:, :2].T) < 1.8
-    assert (own & points[:, :3].any(axis=1)).sum() > 10 and not found.occupied[own].any()
+def test_feet_are_noticed_however_late_the_cars_come_and_are_not_forgotten():
+    detector, sensor = Detector(NETWORK, "cpu"), Sensor(32, step_deg=0.4)
+    empty, busy = scan_of(sensor=sensor).points, street_scan(sensor=sensor).points
+    for _ in range(2 * CHECK_EVERY - 1):
+        detector(empty / 0.3048)
+    for points in busy, empty:
+        with pytest.raises(MsgridError, match="sizes in feet"):
+            detector(points / 0.3048)
+    assert "car" in detector(busy).labels
 
 
 @pytest.mark.parametrize(

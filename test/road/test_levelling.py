@@ -196,6 +196,17 @@ def test_the_bare_ceiling_of_a_hall_is_not_taken_for_an_inverted_sensors_floor(c
         assert Detector(device="cpu", **inverted)(points).mounting.tilt_deg > 175
 
 
+@pytest.mark.parametrize("walls", [(), (-70, 60)], ids=["pillars alone", "far walls"])
+def test_nor_is_the_ceiling_of_a_vast_hall(walls):
+    things = [Placed("wall", 0, y, size=(150, 0.3, 5)) for y in walls]
+    things += [Placed("wall", x, 6, size=(0.4, 0.4, 5)) for x in (-18, 0, 18)]
+    things += [Placed("wall", 6, 0, size=(1.2, 1, 1.4))]
+    hall = Street(0, ceiling_m=5, traffic=False, scenery=False, objects=tuple(things))
+    points = street_scan(sensor=Sensor(32, (0, 45), height_m=0.6), street=hall).points
+    with pytest.raises(MsgridError, match="neither seen nor known"):
+        Detector(device="cpu")(points)
+
+
 def test_a_change_of_frame_is_noticed_at_once(street):
     leveller = Leveller()
     for shift in (0, 0, 0, 6, 6, 0):
