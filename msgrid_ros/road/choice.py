@@ -101,7 +101,7 @@ def _may_be_ceiling(sight: Sight, reading: Reading) -> bool:
     away, height = reading.up @ sight.xyz, reading.plane[3]
     things = np.count_nonzero(away + height > np.clip(height / 2, *HEADROOM_M))
     outdoors = np.count_nonzero(away > HALL_FLOOR_M) > OUTDOOR_SHARE * things
-    return things >= MIN_RETURNS and not outdoors
+    return bool(things >= MIN_RETURNS and not outdoors)
 
 
 def same_ground(first: np.ndarray, second: np.ndarray) -> bool:
