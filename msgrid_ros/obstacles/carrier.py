@@ -90,10 +90,11 @@ def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -
     offsets = cells.points[rows, :3] - sensor
     tops = Around.of(offsets)
     known, confirmed, travelled = memory.recognise(cells.filled, tops)
-    if not high[cell].any():
+    beside = known & high[cell] & (tops.ranges < ROOF_M)
+    if not high[cell].any() or (confirmed.all() and not beside.any()):
         return rows[confirmed]
 
-    beside, body = known & high[cell] & (tops.ranges < ROOF_M), np.zeros(len(rows), bool)
+    body = np.zeros(len(rows), bool)
     if beside.any():
         surface = _groups(near, flat)[cell]
         body = known & (np.bincount(surface, beside) > 0)[surface]

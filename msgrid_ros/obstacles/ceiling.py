@@ -18,11 +18,11 @@ _STEPS = 3
 
 def headroom(cells: Cells, sensor_height: float) -> float:
     """The height just under a ceiling that the sensor sees from below, or else infinity."""
-    if len(cells.filled) < MIN_CELLS:
-        return np.inf
-    undersides = _undersides(cells.points, cells.starts, cells.filled)
     lowest, step = max(LOWEST_M, sensor_height + THICKNESS_M), THICKNESS_M / _STEPS
-    layers = ((undersides[undersides > lowest] - lowest) / step).astype(int)
+    undersides = _undersides(cells.points, cells.starts, cells.filled, lowest)
+    if len(undersides) < MIN_CELLS:
+        return np.inf
+    layers = ((undersides - lowest) / step).astype(int)
     counts = np.convolve(np.bincount(layers, minlength=1), np.ones(_STEPS, int))
     if counts.max() < max(MIN_CELLS, MIN_SHARE * len(layers)):
         return np.inf
@@ -30,12 +30,15 @@ def headroom(cells: Cells, sensor_height: float) -> float:
 
 
 @jit.serial
-def _undersides(points: np.ndarray, starts: np.ndarray, filled: np.ndarray) -> np.ndarray:
-    """The height of each filled cell's lowest point."""
-    lowest = np.empty(len(filled), np.float32)
-    for k, c in enumerate(filled):
-        least = points[starts[c], HEIGHT]
-        for n in range(starts[c], starts[c + 1]):
-            least = min(least, points[n, HEIGHT])
-        lowest[k] = least
-    return lowest
+def _undersides(
+    points: np.ndarray, starts: np.ndarray, filled: np.ndarray, lowest: float
+) -> np.ndarray:
+    """The height of each cell's lowest point, for the cells in which that is over `lowest`."""
+    undersides, count = np.empty(len(filled), np.float32), 0
+    for c in filled:
+        n = starts[c + 1] - 1
+        least = points[n, HEIGHT]
+        while n > starts[c] and least > lowest:
+            n, least = n - 1, min(least, points[n - 1, HEIGHT])
+        undersides[count], count = least, count + (least > lowest)
+    return undersides[:count]

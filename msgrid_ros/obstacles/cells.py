@@ -136,7 +136,7 @@ def _inside(
             continue
         first, rows, columns = cells_around(x * inward, y * inward, reach)
         for c in range(first, first + rows * SIZE, SIZE):
-            for n in range(starts[c], starts[c + columns]):
+            for n in range(np.uint64(starts[c]), np.uint64(starts[c + columns])):
                 dx, dy, dz = points[n, X] - x, points[n, Y] - y, points[n, Z] - z
                 within = True
                 for k in range(3):

@@ -95,10 +95,10 @@ def _fit_some(
             ends[things[t]], first, last = things[t + 1], min(first, things[t]), things[t + 1]
     for k in range(first, last):
         order[k] = k
-    uv, work = np.empty((2, 2 * count), np.float32), np.empty((3, _STRIPS), np.float32)
+    uv, work = np.empty((2, 2 * count), np.float32), np.empty((7, _STRIPS), np.float32)
     while first < last:
         own = order[first : ends[first]]
-        yaw = _heading(columns, own, uv)
+        yaw = _heading(columns, own, uv, work)
         cos, sin = np.cos(yaw), np.sin(yaw)
         for n in range(2 * len(own)):
             x, y = columns[own[n >> 1], 2 * (n & 1)], columns[own[n >> 1], 2 * (n & 1) + 1]
@@ -118,7 +118,7 @@ def _fit_some(
 
 
 @jit.inner
-def _heading(columns: np.ndarray, own: np.ndarray, scratch: np.ndarray) -> float:
+def _heading(columns: np.ndarray, own: np.ndarray, scratch: np.ndarray, work: np.ndarray) -> float:
     """The yaw at which the points lie closest to their box's outline: along a wall, or an L."""
     if len(own) == 1:
         column = columns[own[0]]
@@ -128,25 +128,36 @@ def _heading(columns: np.ndarray, own: np.ndarray, scratch: np.ndarray) -> float
     for n in range(count):
         k = n * (2 * len(own) - 1) // (count - 1)
         xs[n], ys[n] = columns[own[k >> 1], 2 * (k & 1)], columns[own[k >> 1], 2 * (k & 1) + 1]
-    best = F(0)
+    # The inner loops run over the angles, so that vector instructions try them all at once.
+    best, cs, ss, costs = F(0), work[0], work[1], work[2]
+    u0, u1, v0, v1 = work[3], work[4], work[5], work[6]
     for turn in range(1 if len(own) < 4 else 2):
         cos, sin, least, middle = np.cos(best), np.sin(best), F(np.inf), best
         for a in range(_ANGLES):
-            c, s = (
-                cos * _COS[turn, a] - sin * _SIN[turn, a],
-                sin * _COS[turn, a] + cos * _SIN[turn, a],
-            )
-            u0 = v0 = F(np.inf)
-            u1 = v1 = F(-np.inf)
-            for n in range(count):
-                u, v = xs[n] * c + ys[n] * s, ys[n] * c - xs[n] * s
-                u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)
-            cost = (u1 - u0) * (v1 - v0) / (u1 - u0 + v1 - v0 + F(1e-6))
-            for n in range(count):
-                u, v = xs[n] * c + ys[n] * s, ys[n] * c - xs[n] * s
-                cost += min(min(u - u0, u1 - u), min(v - v0, v1 - v)) * F(8 / count)
-            if cost < least:
-                least, best = cost, middle + _TURNS[turn, a]
+            cs[a] = cos * _COS[turn, a] - sin * _SIN[turn, a]
+            ss[a] = sin * _COS[turn, a] + cos * _SIN[turn, a]
+            u0[a], u1[a], v0[a], v1[a] = np.inf, -np.inf, np.inf, -np.inf
+        for n in range(count):
+            x, y = xs[n], ys[n]
+            for a in range(_ANGLES):
+                u, v = x * cs[a] + y * ss[a], y * cs[a] - x * ss[a]
+                u0[a], u1[a], v0[a], v1[a] = (
+                    min(u0[a], u),
+                    max(u1[a], u),
+                    min(v0[a], v),
+                    max(v1[a], v),
+                )
+        for a in range(_ANGLES):
+            length, width = u1[a] - u0[a], v1[a] - v0[a]
+            costs[a] = length * width / (length + width + F(1e-6))
+        for n in range(count):
+            x, y, weight = xs[n], ys[n], F(8 / count)
+            for a in range(_ANGLES):
+                u, v = x * cs[a] + y * ss[a], y * cs[a] - x * ss[a]
+                costs[a] += min(min(u - u0[a], u1[a] - u), min(v - v0[a], v1[a] - v)) * weight
+        for a in range(_ANGLES):
+            if costs[a] < least:
+                least, best = costs[a], middle + _TURNS[turn, a]
     return best
 
 
@@ -225,9 +236,10 @@ def _enclose(
     u0 = v0 = floor = F(np.inf)
     u1 = v1 = top = F(-np.inf)
     for k in own:
-        floor, top = min(floor, columns[k, FLOOR]), max(top, columns[k, TOP])
-        for n in range(starts[cells[k]], starts[cells[k] + 1]):
-            if loose[n] and points[n, Z] <= columns[k, TOP]:
+        first, end, highest = starts[cells[k]], starts[cells[k] + 1], columns[k, TOP]
+        floor, top = min(floor, columns[k, FLOOR]), max(top, highest)
+        for n in range(np.uint64(first), np.uint64(end)):
+            if loose[n] & (points[n, Z] <= highest):
                 x, y, held[n] = points[n, X], points[n, Y], True
                 u, v = x * cos + y * sin, y * cos - x * sin
                 u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)

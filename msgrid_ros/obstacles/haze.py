@@ -13,6 +13,7 @@ from msgrid_ros.obstacles.cells import HEIGHT, Cells, X, Y, Z
 from msgrid_ros.road.cells import SIZE, cell_of
 from msgrid_ros.road.polar import quarter_turns
 from msgrid_ros.runtime import jit
+from msgrid_ros.runtime.threads import share, spread, workers
 
 F: Any = np.float32
 
@@ -56,13 +57,17 @@ def find_haze(cells: Cells, levelled: np.ndarray, sensors: np.ndarray) -> np.nda
         return np.zeros(len(points), bool)
     angle, least = np.sort(gaps / ranges)[len(gaps) // 2], np.sort(gaps)[len(gaps) // 32]
     clear = _clear_drops(points, starts, cells.filled, sensors, angle, least)
-    heights = points[clear.nonzero()[0], HEIGHT]
+    heights = points[clear, HEIGHT]
     aloft = np.count_nonzero((heights > OPEN_AIR_M[0]) & (heights < OPEN_AIR_M[1]))
-    solid = np.zeros(len(points), bool)
-    for sensor in sensors if len(heights) else ():
-        _mark_shadows(cells.indices, levelled, sensor, solid)
-    if aloft < max(WET_DROPS, WET_SHARE * levelled.shape[1]):
-        return clear & ~solid
+    wet = aloft >= max(WET_DROPS, WET_SHARE * levelled.shape[1])
+    rows, solid = np.arange(len(points)) if wet else clear, np.zeros(len(points), bool)
+    threads = workers(levelled.shape[1])
+    for sensor in sensors if len(rows) else ():
+        solid[rows] |= _cast_shadows(cells.indices[rows], levelled, sensor, threads)
+    if not wet:
+        drops = np.zeros_like(solid)
+        drops[rows] = ~solid[rows]
+        return drops
     _judge(points, starts, cells.filled, sensors, solid, angle, least)
     return ~solid
 
@@ -89,9 +94,9 @@ def _sample_gaps(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The distances to the second nearest point, and the ranges, of points chosen by a hash."""
     gaps, ranges, count = np.empty(4 * _SAMPLE, np.float32), np.empty(4 * _SAMPLE, np.float32), 0
-    share = np.uint32(min(_SAMPLE / (len(points) + 1), 1) * (2**32 - 1))
+    cut = np.uint32(min(_SAMPLE / (len(points) + 1), 1) * (2**32 - 1))
     for n in range(len(points)):
-        if np.uint32((bits[n, X] ^ bits[n, Z]) * np.uint32(0x9E3779B1)) > share:
+        if np.uint32((bits[n, X] ^ bits[n, Z]) * np.uint32(0x9E3779B1)) > cut:
             continue
         r, c = _nearest(points, n, sensors)[0], np.int64(cell_of(points[n, X], points[n, Y]))
         if r > REACH_M or count == len(gaps):
@@ -118,7 +123,8 @@ def _clear_drops(
     angle: float,
     least: float,
 ) -> np.ndarray:
-    drops = np.zeros(len(points), np.bool_)
+    """The rows of the drops that are near, and clear of any surface."""
+    drops, count = np.empty(len(points), np.int64), 0
     for cell in filled:
         c, first, end, fullest = (
             np.int64(cell),
@@ -134,9 +140,9 @@ def _clear_drops(
         solid = fullest >= CROWD or _is_pole(points, first, end, sensors, angle, least)
         for n in range(first, end):
             solid = solid or _is_on_surface(points, starts, c, n, sensors, angle, least)
-        for n in range(first, end):
-            drops[n] = not solid
-    return drops
+        for n in range(first, first if solid else end):
+            drops[count], count = n, count + 1
+    return drops[:count]
 
 
 @jit.inner
@@ -148,22 +154,50 @@ def _direction(x: float, y: float, z: float) -> tuple[np.uint32, float]:
     return np.uint32(np.int32(elevation * F(_BEARINGS) + bearing)), length
 
 
-@jit.serial
-def _mark_shadows(
-    indices: np.ndarray, levelled: np.ndarray, sensor: np.ndarray, solid: np.ndarray
+@jit.parallel
+def _cast_shadows(
+    indices: np.ndarray, levelled: np.ndarray, sensor: np.ndarray, threads: int
+) -> np.ndarray:
+    """Whether each of some points casts a shadow, or is too far away to be a drop."""
+    directions, lengths = np.empty(len(indices), np.uint32), np.empty(len(indices), np.float32)
+    wanted, solid = np.zeros(_BEARINGS * _ELEVATIONS, np.bool_), np.empty(len(indices), np.bool_)
+    for n, i in enumerate(indices):
+        x, y, z = levelled[X, i] - sensor[X], levelled[Y, i] - sensor[Y], levelled[Z, i] - sensor[Z]
+        directions[n], lengths[n] = _direction(x, y, z)
+        wanted[directions[n]] = True
+    ends = np.empty((threads, len(wanted), 2), np.float32)
+    spread(_find_ends, threads, levelled, sensor, wanted, directions, ends)
+    for n, d in enumerate(directions):
+        shortest, longest = F(np.inf), F(0)
+        for part in range(threads):
+            shortest, longest = min(shortest, ends[part, d, 0]), max(longest, ends[part, d, 1])
+        # All rays beside a drop against the sky are the drop's own.
+        solid[n] = 0 < longest - shortest < F(SHADOW_M) or lengths[n] > F(REACH_M)
+    return solid
+
+
+@jit.inner
+def _find_ends(
+    part: int,
+    parts: int,
+    levelled: np.ndarray,
+    sensor: np.ndarray,
+    wanted: np.ndarray,
+    listed: np.ndarray,
+    ends: np.ndarray,
 ) -> None:
-    """Set `solid` for the points that cast a shadow, or are too far away to be drops."""
-    xs, ys, zs, x, y, z = levelled[X], levelled[Y], levelled[Z], sensor[X], sensor[Y], sensor[Z]
+    """The shortest and the longest of a stretch's rays, in each of the wanted directions."""
+    (begin, end), ends = share(levelled.shape[1], part, parts), ends[part]
+    xs, ys, zs = levelled[X][begin:end], levelled[Y][begin:], levelled[Z][begin:]
+    x, y, z = sensor[X], sensor[Y], sensor[Z]
     directions, lengths = np.empty(len(xs), np.uint32), np.empty(len(xs), np.float32)
     for i in range(len(xs)):
         directions[i], lengths[i] = _direction(xs[i] - x, ys[i] - y, zs[i] - z)
-    longest = np.zeros(_BEARINGS * _ELEVATIONS, np.float32)
-    shortest = np.full(_BEARINGS * _ELEVATIONS, np.inf, np.float32)
+    for d in listed:
+        ends[d, 0], ends[d, 1] = np.inf, 0
     for i, d in enumerate(directions):
-        longest[d], shortest[d] = max(longest[d], lengths[i]), min(shortest[d], lengths[i])
-    for n, i in enumerate(indices):
-        spread = longest[directions[i]] - shortest[directions[i]]  # zero for a drop against the sky
-        solid[n] |= ((spread > 0) & (spread < F(SHADOW_M))) | (lengths[i] > F(REACH_M))
+        if wanted[d]:
+            ends[d, 0], ends[d, 1] = min(ends[d, 0], lengths[i]), max(ends[d, 1], lengths[i])
 
 
 @jit.serial

@@ -22,6 +22,7 @@ HIDDEN_CLOUDS = 5
 ALIGNED_SHARE = 0.9
 """The search for how far the vehicle has turned ends when this share of its places match."""
 _MOST_SENSORS = 16
+_PLACES = BEARINGS * RINGS * LAYERS
 _NEVER = -(1 << 40)
 _KNOWN, _ALWAYS, _CONFIRMED = 1, 2, 4
 """A place's marks. It has the second if it has been in every cloud."""
@@ -66,8 +67,8 @@ class Memory:
 
     def __init__(self, sensor: np.ndarray) -> None:
         self.sensor, self._clouds, self._turn = sensor, 0, 0
-        self._last_seen = np.full(BEARINGS * RINGS * LAYERS, _NEVER)
-        self._marks, self._places = np.zeros(len(self._last_seen), np.uint8), np.empty(0, int)
+        self._last_seen = np.full(_PLACES, _NEVER)
+        self._marks, self._places = np.zeros(_PLACES, np.uint8), np.empty(0, int)
         self._first, self._travelled = np.empty(0, np.uint32), False
 
     def recognise(self, filled: np.ndarray, flat: Around) -> Recognised:
@@ -130,7 +131,7 @@ def _recognise(
     hidden: int,
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Update the grids. Returns the marks around each point, its place, and the cloud's turn."""
-    found, places = np.zeros(len(marks), np.uint8), np.empty(len(ranges), np.int64)
+    found, places = np.zeros(_PLACES, np.uint8), np.empty(len(ranges), np.int64)
     distinct, count = np.empty(len(ranges), np.int64), 0
     for n, bearing in enumerate(bearings):
         ring = min(int(ranges[n] / RING_M) + 1, RINGS - 2)
@@ -140,18 +141,18 @@ def _recognise(
     turn = _best_turn(distinct[:count], last_seen, cloud - FORGETTING_CLOUDS, turn)
 
     for place in distinct[:count]:
-        middle, found[place] = (place + _place(turn, 0, 0)) % len(marks), 0
+        middle, found[place] = (place + _place(turn, 0, 0)) % _PLACES, 0
         if cloud <= LEARNING_CLOUDS and last_seen[middle] == _NEVER:
             last_seen[middle], marks[middle] = cloud, _KNOWN | _ALWAYS * (cloud == 1)
         for k in range(27):
-            near = (middle + _place(k // 9 - 1, k // 3 % 3 - 1, k % 3 - 1)) % len(marks)
+            near = (middle + _place(k // 9 - 1, k // 3 % 3 - 1, k % 3 - 1)) % _PLACES
             if last_seen[near] >= cloud - FORGETTING_CLOUDS:
                 if last_seen[near] < cloud - 1 - hidden:
                     marks[near] &= _KNOWN | _CONFIRMED
                 last_seen[near], found[place] = cloud, found[place] | marks[near]
     around = np.empty(len(places), np.uint8)
     for n, place in enumerate(places):
-        around[n], places[n] = found[place], (place + _place(turn, 0, 0)) % len(marks)
+        around[n], places[n] = found[place], (place + _place(turn, 0, 0)) % _PLACES
     return around, places, turn
 
 
@@ -161,8 +162,9 @@ def _best_turn(places: np.ndarray, last_seen: np.ndarray, since: int, before: in
     best, most = before, 0
     for step in range(BEARINGS):
         turn, matches = (before + (step + 1) // 2 * (1 if step % 2 else -1)) % BEARINGS, 0
+        shift = _place(turn, 0, 0)
         for place in places:
-            near = (place + _place(turn, 0, 0)) % len(last_seen)
+            near = (place + shift) % _PLACES
             matches += max(last_seen[near - 1], last_seen[near], last_seen[near + 1]) >= since
         if matches > most:
             best, most = turn, matches

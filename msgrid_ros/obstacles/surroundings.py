@@ -11,6 +11,7 @@ from msgrid_ros.obstacles.memory import Memories
 from msgrid_ros.obstacles.things import LAYER_M, LAYERS, join
 from msgrid_ros.road import Ground
 from msgrid_ros.road.cells import MIN_POINTS
+from msgrid_ros.runtime import jit
 
 LEAST_CLEARANCE_M = 2.0
 """The headroom of a car park."""
@@ -45,20 +46,17 @@ class Surroundings:
 
     def network_input(self) -> np.ndarray:
         """`Ground.points` without the carrier, near drops and a ceiling."""
-        ground = self._ground
-        drops = np.flatnonzero(self._haze)
-        offsets = self._cells.points[drops, None, :2] - ground.sensors[:, :2]
-        unwanted = self._carrier.copy()
-        unwanted[drops] |= (np.linalg.norm(offsets, axis=2) < BLINDING_M).any(axis=1)
-        if self._headroom == np.inf and not unwanted.any():
+        ground, drops = self._ground, np.flatnonzero(self._haze)
+        unwanted = np.flatnonzero(self._carrier)
+        if len(drops):
+            offsets = self._cells.points[drops, None, :2] - ground.sensors[:, :2]
+            near = (np.linalg.norm(offsets, axis=2) < BLINDING_M).any(axis=1)
+            unwanted = np.concatenate((unwanted, drops[near]))
+        if self._headroom == np.inf and not len(unwanted):
             return ground.points
-        wanted = np.ones(len(ground.road), bool)
-        wanted[self._cells.indices[unwanted]] = False
-        wanted = wanted.take(ground.indices)
-        if self._headroom < np.inf:
-            wanted &= ground.points[:, HEIGHT] < self._headroom
-        rows = ground.points.view((np.void, 4 * ground.points.shape[1]))[:, 0]  # faster to copy
-        return rows[wanted].view(np.float32).reshape(-1, ground.points.shape[1])
+        gone = np.zeros(len(ground.road), bool)
+        gone[self._cells.indices[unwanted]] = True
+        return _without(ground.points, ground.indices, gone, self._headroom)
 
     def obstacles(self, named: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(M, 9) boxes for all that the `named` boxes leave out, and `Detections.occupied`."""
@@ -70,8 +68,7 @@ class Surroundings:
         loose = solid & ~(explained | self._haze)
         things = join(cells, loose, self._clearance, MIN_POINTS)
         boxes, held = fit_boxes(cells, things, loose, self._ground.sensors)
-        occupied = np.zeros(len(self._ground.road), bool)
-        occupied[cells.indices.astype(np.intp)] = held | explained
+        occupied = _in_input_order(held | explained, cells.indices, len(self._ground.road))
         return boxes[np.argsort(np.hypot(boxes[:, 0], boxes[:, 1]))], occupied
 
 
@@ -84,3 +81,21 @@ def _road_heights(ground: Ground) -> tuple[float, float]:
     if ground.mounting.measured:
         return -np.inf, LOWEST_M
     return (0.0, 0.0) if ground.guessed else (-LOWEST_M, LOWEST_M)
+
+
+@jit.serial
+def _without(points: np.ndarray, indices: np.ndarray, gone: np.ndarray, top: float) -> np.ndarray:
+    kept, count = np.empty_like(points), np.uint32(0)
+    for n, i in enumerate(indices):
+        for column in range(7):
+            kept[count, column] = points[n, column]
+        count = np.uint32(count + (points[n, HEIGHT] < top and not gone[i]))
+    return kept[:count]
+
+
+@jit.serial
+def _in_input_order(flags: np.ndarray, indices: np.ndarray, size: int) -> np.ndarray:
+    ordered = np.zeros(size, np.bool_)
+    for n, i in enumerate(indices):
+        ordered[i] = flags[n]
+    return ordered

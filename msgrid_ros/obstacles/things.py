@@ -72,7 +72,7 @@ def _fill_columns(
         west = south = floor = F(np.inf)
         east = north = top = F(-np.inf)
         count, layers, slant, x0, y0 = 0, 0, F(0), F(0), F(0)
-        for n in range(starts[c], starts[c + 1]):
+        for n in range(np.uint64(starts[c]), np.uint64(starts[c + 1])):
             x, y, z, height = points[n, X], points[n, Y], points[n, Z], points[n, HEIGHT]
             if loose[n] and height > clearance:
                 layers |= 1 << min(int(height / F(LAYER_M)), LAYERS - 1)
