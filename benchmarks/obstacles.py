@@ -6,13 +6,15 @@ Run it as `python -m benchmarks.obstacles --data FOLDER`.
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from time import perf_counter
+from typing import Annotated, Any
+from unittest.mock import patch
 
 import numpy as np
 import typer
 
 from benchmarks import script
-from benchmarks.bench import Bench
+from benchmarks.bench import Bench, milliseconds
 from benchmarks.conditions import keep_beams
 from benchmarks.road import GROUND_CLASSES, semantic_scans
 from benchmarks.script import Rows, Tables
@@ -164,8 +166,26 @@ def corridor(bench: Bench) -> Tables:
     yield f"The {CORRIDOR_M:.0f} m corridor of the next {AHEAD_S:.0f} s", rows
 
 
+def _outside(detector: Detector, clouds: list[np.ndarray]) -> float:
+    """The median share of a call that is not spent in the network."""
+    runner, inside = detector._runner, []
+
+    def timed(*arguments: Any) -> Any:
+        start, result = perf_counter(), runner(*arguments)
+        inside.append(1e3 * (perf_counter() - start))
+        return result
+
+    with patch.object(detector, "_runner", timed):
+        times = [(milliseconds(detector, cloud), inside[-1]) for cloud in clouds]
+    return float(np.median([1 - network / whole for whole, network in times]))
+
+
 def share(bench: Bench) -> Tables:
-    """The time of everything before and after the network, as a share of `Detector`'s."""
+    """The time of everything before and after the network, as a share of `Detector`'s.
+
+    Each step is timed alone. Inside `Detector` they are slower, since the network empties the
+    processor's caches. The last column is measured there, and includes building the answer.
+    """
     detector, leveller = bench.detector, Leveller()
     survey = partial(observe, settings=detector.settings)
 
@@ -176,9 +196,12 @@ def share(bench: Bench) -> Tables:
 
     rows: Rows = {}
     noise = np.random.default_rng(0).normal
-    for copies in (1, 4, 16):
-        clouds = [np.tile(scan, (copies, 1)) for scan in bench.whole[:: copies**2]]
-        clouds = [np.float32(c + noise(0, 0.02 * (copies > 1), c.shape)) for c in clouds]
+    drive = sorted(bench.folder("raw").glob("*/*_0009_sync/velodyne_points/data/*"))
+    inputs = {"a drive": list(map(read_scan, drive)), "unrelated scans": bench.whole}
+    for copies in (4, 16):
+        tiled = [np.tile(scan, (copies, 1)) for scan in bench.whole[:: copies**2]]
+        inputs[f"{copies} copies"] = [np.float32(c + noise(0, 0.02, c.shape)) for c in tiled]
+    for name, clouds in inputs.items():
         views = [leveller(cloud) for cloud in clouds]
         answers = [detector(cloud) for cloud in clouds]
         named = [found.transformed(found.mounting.levelling).boxes for found in answers]
@@ -189,10 +212,9 @@ def share(bench: Bench) -> Tables:
             "Detector": (detector, clouds),
         }
         *parts, whole = means = [float(np.median(ms)) for ms in bench.race(jobs).values()]
-        row = {f"{name} ms": ms for name, ms in zip(jobs, means, strict=True)}
-        rows[f"{np.mean([len(c) for c in clouds]):,.0f} points"] = row | {
-            "share": sum(parts) / whole
-        }
+        row = {f"{step} ms": ms for step, ms in zip(jobs, means, strict=True)}
+        rows[name] = {"points": int(np.mean([len(c) for c in clouds]))} | row
+        rows[name] |= {"share": sum(parts) / whole, "not network": _outside(detector, clouds)}
     yield "Time before and after the network, on 360° scans and denser copies", rows
 
 

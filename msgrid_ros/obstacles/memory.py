@@ -23,7 +23,7 @@ ALIGNED_SHARE = 0.9
 """The search for how far the vehicle has turned ends when this share of its places match."""
 _MOST_SENSORS = 16
 _PLACES = BEARINGS * RINGS * LAYERS
-_NEVER = -(1 << 40)
+_NEVER = -(1 << 30)
 _KNOWN, _ALWAYS, _CONFIRMED = 1, 2, 4
 """A place's marks. It has the second if it has been in every cloud."""
 
@@ -67,7 +67,7 @@ class Memory:
 
     def __init__(self, sensor: np.ndarray) -> None:
         self.sensor, self._clouds, self._turn = sensor, 0, 0
-        self._last_seen = np.full(_PLACES, _NEVER)
+        self._last_seen = np.full(_PLACES, _NEVER, np.int32)
         self._marks, self._places = np.zeros(_PLACES, np.uint8), np.empty(0, int)
         self._first, self._travelled = np.empty(0, np.uint32), False
 

@@ -19,7 +19,8 @@ def centred(
     `ego_box` is a matrix from `to_cube`. The points in the box become NaN. So do the zeros that
     drivers give for "no return", unless they stay at the origin.
     """
-    points = np.require(points, None, ("C", "A", "W"))
+    if not points.flags.carray:
+        points = points.copy()
     ready = points.dtype == np.float32 and points.shape[1] == 4
     if ready and ego_box is None and not centre.any():
         return points

@@ -49,13 +49,13 @@ def blend(values: np.ndarray, size: int, node: np.uint32, du: float, dv: float) 
 @jit.inner
 def blur(source: np.ndarray, target: np.ndarray, step: int) -> None:
     """Write to `target` the ¼, ½, ¼ average of the values `step` apart, with zeros beyond."""
-    for i in range(len(source)):
-        target[i] = F(0.5) * source[i]
-    later, behind = source[step:], target[step:]
+    middle, later, inner = source[step:], source[2 * step :], target[step:]
     for i in range(len(later)):
-        target[i] += F(0.25) * later[i]
-    for i in range(len(later)):
-        behind[i] += F(0.25) * source[i]
+        inner[i] = F(0.5) * middle[i] + F(0.25) * (source[i] + later[i])
+    before, last, tail = source[len(later) :], middle[len(later) :], inner[len(later) :]
+    for i in range(step):
+        target[i] = F(0.5) * source[i] + F(0.25) * middle[i]
+        tail[i] = F(0.5) * last[i] + F(0.25) * before[i]
 
 
 @jit.inner

@@ -38,11 +38,10 @@ class Patches:
     def __init__(self, cloud: np.ndarray) -> None:
         self._flat, threads = cloud.ravel(), min(workers(2 * len(cloud)), _MAX_THREADS)
         self._slots, self._chosen, returns = _compete(self._flat, threads)
-        self._filled = np.flatnonzero(returns[:_NOBODY] > 0)
-        rows = self._chosen.take(self._filled).astype(np.uint32)
-        self.points = cloud.take(rows, axis=0)[:, :3].astype(float)
+        self._filled, points, returns = _winners(self._flat, self._chosen, returns)
+        self.points = points
         """(S, 3)."""
-        self.returns = returns.take(self._filled)
+        self.returns = returns
         """(S,): how many returns each point stands for."""
 
     @property
@@ -80,6 +79,19 @@ def _compete(flat: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray, np
             chosen[0, slot] = min(chosen[0, slot], chosen[part, slot])
             returns[0, slot] += returns[part, slot]
     return slots, chosen[0], returns[0]
+
+
+@jit.serial
+def _winners(flat: np.ndarray, chosen: np.ndarray, returns: np.ndarray) -> tuple:
+    """The slots that are filled, their points, and their numbers of returns."""
+    filled, count = np.empty(_NOBODY + 1, np.int64), 0
+    for slot in range(_NOBODY):
+        filled[U(count)], count = slot, count + (returns[slot] > 0)
+    points, counts = np.empty((count, 3)), np.empty(count, np.uint32)
+    for n in range(count):
+        first, counts[n] = 4 * W(chosen[filled[n]]), returns[filled[n]]
+        points[n, 0], points[n, 1], points[n, 2] = flat[first], flat[first + 1], flat[first + 2]
+    return filled[:count], points, counts
 
 
 @jit.inner

@@ -23,6 +23,8 @@ SEARCH_EVERY = 10
 only one cloud in so many is examined."""
 STAYED = 0.25
 """Unless the returns' middle has moved by this share of their spread, as when the frame changes."""
+_DRAWN = 767
+"""The middle is that of so many returns. With fewer, chance alone would often move it that far."""
 _EARTH_M = 1e8
 """No frame on Earth has larger coordinates."""
 _ANCHOR_M = 256.0
@@ -123,15 +125,15 @@ def _anchor(cloud: np.ndarray) -> np.ndarray:
 
 def _extent(cloud: np.ndarray, patches: Patches, anchor: np.ndarray) -> tuple[np.ndarray, float]:
     """The median position of the returns and their median distance from it, if those are sane."""
-    ends = np.cumsum(patches.returns)
-    if not len(ends) or ends[-1] < MIN_RETURNS:
+    if patches.returns.sum() < MIN_RETURNS:
         raise MsgridError(
             f"the cloud has no usable points: fewer than {MIN_RETURNS} of its {len(cloud):,} are "
             "finite, not zero and outside ego_box"
         )
-    points = patches.points[np.searchsorted(ends, (_PROBES * ends[-1]).astype(ends.dtype), "right")]
+    points = _draw(patches.points, patches.returns)
     middle = median(points)
-    spread = float(median(np.linalg.norm(points - middle, axis=1)))
+    points -= middle
+    spread = math.sqrt(median(np.einsum("ij,ij->i", points, points)))
     if spread > MAX_RANGE_M:
         unit = "millimetres" if spread > 20 * MAX_RANGE_M else "centimetres"
         raise MsgridError(
@@ -169,6 +171,17 @@ def _may_be_sensor(patches: Patches, place: np.ndarray, middle: np.ndarray, spre
         and abs((place - middle) @ viewpoint.view_axes(patches, middle)[0]) < HIGHEST_SENSOR_M
         and viewpoint.thinning(patches, place) > viewpoint.thinning(patches, middle) - 0.1
     )
+
+
+@jit.serial
+def _draw(points: np.ndarray, returns: np.ndarray) -> np.ndarray:
+    """`_DRAWN` of the points, each as often as its share of the returns deserves."""
+    drawn, n, so_far, total = np.empty((_DRAWN, 3)), 0, np.int64(returns[0]), returns.sum()
+    for k in range(_DRAWN):
+        while so_far * _DRAWN < (k + 0.5) * total:
+            n, so_far = n + 1, so_far + np.int64(returns[n + 1])
+        drawn[k, 0], drawn[k, 1], drawn[k, 2] = points[n, 0], points[n, 1], points[n, 2]
+    return drawn
 
 
 @jit.serial
