@@ -88,11 +88,13 @@ def _filtered(points: np.ndarray, found: Detections) -> np.ndarray:
 
 
 _POLE = Rotation.from_euler("y", -50, degrees=True)
+_UTM, _GIVEN = frame(offset=(456789.123, 5432109.876, 321.5)), "UTM, with the sensor given"
 CASES: dict[str, tuple[np.ndarray, Callable[[np.ndarray, Detections], np.ndarray] | None]] = {
     "base_link 4 m behind": (frame(offset=(4, 0, 1.73)), None),
     "origin 1 m under the road": (frame(offset=(0, 0, 2.73)), None),
     "odom, 70 m away": (frame(Rotation.from_euler("z", 1), (43.3, -55.7, 2.2)), None),
-    "UTM": (frame(offset=(456789.123, 5432109.876, 321.5)), None),
+    "UTM": (_UTM, None),
+    _GIVEN: (_UTM, None),
     "origin 8 m high, pitched 50°": (frame(_POLE, _POLE.apply((0, 0, -6.27))), None),
     "optical axes": (frame(Rotation.from_matrix([[0, -1, 0], [0, 0, -1], [1, 0, 0]])), None),
     "ground removed, origin 2.3 m high": (frame(offset=(0, 0, -0.57)), _filtered),
@@ -104,8 +106,8 @@ CASES: dict[str, tuple[np.ndarray, Callable[[np.ndarray, Detections], np.ndarray
 def boxes(bench: Bench, every: int) -> Tables:
     """How many of a scan's sure, near boxes are found again, each time by a new detector."""
 
-    def detect(points: np.ndarray) -> Detections:
-        return Detector(bench.network, "cpu")(points)
+    def detect(points: np.ndarray, sensors: np.ndarray | None = None) -> Detections:
+        return Detector(bench.network, "cpu")(points, sensors=sensors)
 
     gaps: dict[str, list[float]] = {name: [] for name in CASES}
     tallies = {name: Counter({"refused": 0, "height off by 0.3 m": 0}) for name in CASES}
@@ -117,7 +119,8 @@ def boxes(bench: Bench, every: int) -> Tables:
         for name, (matrix, edit) in CASES.items():
             places = np.full((1, 3), np.inf)
             try:
-                found = detect(moved(edit(points, plain) if edit else points, matrix))
+                cloud = moved(edit(points, plain) if edit else points, matrix)
+                found = detect(cloud, matrix[None, :3, 3] if name == _GIVEN else None)
             except MsgridError:
                 tallies[name]["refused"] += 1
             else:

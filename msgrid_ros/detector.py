@@ -135,7 +135,9 @@ class Detector:
         for kind in (np.float64, np.float32):
             view = Leveller()(points[:, :3].astype(kind))
         ground = observe(view, self.settings)
-        Surroundings(ground, self.clearance).obstacles(np.empty((0, 9)))
+        around = Surroundings(ground, self.clearance)
+        around.network_input()
+        around.obstacles(np.empty((0, 9)))
         self._runner.warm_up(ground.points)  # last, since `compile_ahead` begins with it
 
     @property

@@ -1,4 +1,4 @@
-"""Short lines of points that lie on the fitted road, but may as well be things.
+"""Lines of points that lie on the fitted road, but may as well be things.
 
 Where beams are far apart, a car can be a single line of points, and no return near it tells how
 high the road is there. But a beam that strikes the ground goes on along it, until something nearer
@@ -18,8 +18,8 @@ F: Any = np.float32
 
 SPARSE_M = 0.6
 """From the range at which beams are this far apart, a thing can hide between two of them."""
-WIDTH_M, LENGTH_M = 2.8, 5.0
-"""Of a vehicle. A line that is longer than the first must stand free at both ends."""
+WIDTH_M, LENGTH_M, BARRIER_M = 2.8, 5.0, 20.0
+"""A vehicle's width and length, and a barrier across the road. Longer lines need more proof."""
 BESIDE_M = 1.0
 """The beam's next return is looked for this far beside each end."""
 SAME_BEAM = 0.004
@@ -126,13 +126,14 @@ def _may_be_thing(
         right, least = (i, turn) if turn < least else (right, least)
         left, most = (i, turn) if turn > most else (left, most)
     width = (most - least) * nearest / np.sqrt(x * x + y * y)
-    if width > LENGTH_M or nearest < start:
+    if width > BARRIER_M or nearest < start:
         return False
-    if lift > F(STEP_M) * len(line):
+    if width < LENGTH_M and lift > F(STEP_M) * len(line):
         return True
     first = _beside(levelled, bins, eye, right, -1, nearest + F(LENGTH_M), sectors)
     second = _beside(levelled, bins, eye, left, 1, nearest + F(LENGTH_M), sectors)
-    return min(first, second) > GOES_ON or (max(first, second) == PASSES and width < WIDTH_M)
+    free, passed = min(first, second) > GOES_ON, max(first, second) == PASSES
+    return (free and passed) or (free and width < LENGTH_M) or (passed and width < WIDTH_M)
 
 
 @jit.inner

@@ -11,6 +11,8 @@ from msgrid_ros import Detector, MsgridError
 from msgrid_ros.boxes import transform_boxes, transform_points
 from msgrid_ros.io.kitti_layout import list_frames
 from msgrid_ros.io.scans import read_scan
+from msgrid_ros.obstacles.cells import sort_into_cells
+from msgrid_ros.obstacles.haze import find_haze
 from msgrid_ros.road import survey
 from msgrid_ros.road.unit import CHECK_EVERY
 from msgrid_ros.synthetic import Placed, Sensor, Street, street_scan
@@ -212,6 +214,16 @@ def test_real_things_that_the_network_misses(data):
     person = read_scan(data / "cases/scans/synthetic_person_at_2m.bin")
     body = (np.hypot(*(person[:, :2] - (1.9, 0.6)).T) < 0.4) & (person[:, 2] > -0.4)
     assert reported(detect(person), person[body]) > 0.95
+
+
+def test_the_stray_returns_of_dry_scans_are_seldom_taken_for_rain(data):
+    """In wet air, the filter takes hundreds of points from twigs and fences too."""
+    counts = []
+    for frame in list_frames(data / "kitti", "whole_scans")[::2]:
+        ground = survey(read_scan(frame.scan), (0, 0))
+        cells = sort_into_cells(ground.levelled, (-np.inf, 0.2), 4.8)
+        counts.append(find_haze(cells, ground.levelled, ground.sensors).sum())
+    assert np.mean(np.greater(counts, 500)) < 0.1
 
 
 def test_labelled_objects_of_kitti_are_reported(data):

@@ -36,6 +36,18 @@ def test_a_car_is_not_road_wherever_a_beam_crosses_it(grade, yaw):
     assert judged >= 3
 
 
+@pytest.mark.parametrize("width", [8, 13])
+def test_a_barrier_beyond_a_crest_is_not_road(width):
+    judged = 0
+    for x in range(30, 52):
+        scan = scan_of(Placed("wall", x, 1.5, size=(0.3, width, 0.9)), grade=-2)
+        top = ~scan.road & (scan.points[:, 2] > np.tan(np.radians(-2)) * (x - 15) - 1.1)
+        if top.any():
+            judged += 1
+            assert in_the_way(scan.points)[top].mean() > 0.5
+    assert judged >= 3
+
+
 def test_the_tops_of_far_houses_do_not_lift_the_road_over_a_car():
     """The near hedges hide the houses' feet, and the road gives no returns beyond 25 m."""
     things = [Placed("wall", 14, y, size=(0.5, 2, 1.3)) for y in (-2.2, 2.2)]
