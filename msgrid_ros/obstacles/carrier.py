@@ -28,6 +28,8 @@ FACE_M = 0.12
 """A cell holds an upright face if its points rise by this much, and more steeply than 45°."""
 ROOF_M = 1.0
 """A roof shows on both sides of its sensor within this distance."""
+NEW_ROOF_SHARE = 0.25
+"""If this share of it is new, the first clouds did not show it, and learning starts again."""
 MOUNT_M, MOUNT_POINTS = 0.7, 200
 """So many returns, this near a sensor and as high, are from its mount or its housing."""
 LARGEST_M = (19.0, 3.0, 4.2)
@@ -84,20 +86,27 @@ def _road_between(ground: Ground, low: np.ndarray, high: np.ndarray) -> bool:
 
 def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -> np.ndarray:
     """The rows of the points on the roof, the bonnet and the trim around one sensor."""
-    near, flat, high = _near_cells(cells.points, cells.starts, haze, sensor)
-    rows, cell = _lower_points(cells, near[flat], sensor)
-    rows, cell = rows[~haze[rows]], np.flatnonzero(flat)[cell[~haze[rows]]]
+    near, level, lowest = _near_cells(cells.points, cells.starts, haze, sensor)
+    flat, high = level & (lowest > FLOATING_M), lowest > sensor[Z] - DROP_M
+    rows, cell = _lower_points(cells, near[level], sensor)
+    rows, cell = rows[~haze[rows]], np.flatnonzero(level)[cell[~haze[rows]]]
     offsets = cells.points[rows, :3] - sensor
     tops = Around.of(offsets)
     known, confirmed, travelled = memory.recognise(cells.filled, tops)
-    beside = known & high[cell] & (tops.ranges < ROOF_M)
-    if not high[cell].any() or (confirmed.all() and not beside.any()):
+    beside = (flat & high)[cell] & (tops.ranges < ROOF_M)
+    if (beside & ~known).sum() > NEW_ROOF_SHARE * beside.sum() and _roof(
+        tops.only(beside)
+    ) is not None:
+        memory.start_again()
+        known, confirmed, travelled = memory.recognise(cells.filled, tops)
+    beside &= known
+    if not (flat & high).any() or (confirmed.all() and not beside.any()):
         return rows[confirmed]
 
     body = np.zeros(len(rows), bool)
     if beside.any():
         surface = _groups(near, flat)[cell]
-        body = known & (np.bincount(surface, beside) > 0)[surface]
+        body = known & flat[cell] & (np.bincount(surface, beside) > 0)[surface]
     roof = _roof(tops.only(body)) if body.any() else None
     # With its roof in view this is no gantry, so its bonnet may lie lower.
     body, doubtful = (np.zeros_like(body), ~(flat & high)) if roof is None else (body, ~flat)
@@ -119,7 +128,7 @@ def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -
             if end.any() and _across(tops.only(end), roof).min() > -FLANK_M:
                 body |= end
         # Racks and aerials are upright too, but the body lies all round them.
-        limits, others = outline(tops.only(body)), _lower_points(cells, near, sensor)[0]
+        limits, others = outline(tops.only(body | confirmed)), _lower_points(cells, near, sensor)[0]
         held = others[Around.of(cells.points[others, :3] - sensor).within(limits)]
         proven |= known & tops.within(limits)
     memory.confirm(proven)
@@ -170,10 +179,10 @@ def _lower_points(cells: Cells, chosen: np.ndarray, sensor: np.ndarray) -> tuple
 def _near_cells(
     points: np.ndarray, starts: np.ndarray, haze: np.ndarray, sensor: np.ndarray
 ) -> tuple:
-    """The cells near a sensor with points lower than it, whether each is flat, and high."""
+    """The cells near a sensor with points lower than it, whether each is flat, and its z."""
     first, rows, columns = cells_around(sensor[X], sensor[Y], REACH_M + CELL_M)
     near, flat = np.empty(rows * columns, np.uint32), np.empty(rows * columns, np.bool_)
-    high_up, count = np.empty(rows * columns, np.bool_), 0
+    lowest, count = np.empty(rows * columns, np.float32), 0
     for k in range(rows * columns):
         c = first + k // columns * SIZE + k % columns
         low = nearest = np.inf
@@ -185,7 +194,7 @@ def _near_cells(
                 low, high = min(low, points[n, Z]), max(high, points[n, Z])
         if low <= high:
             upright = high - low > max(FACE_M, np.sqrt(farthest) - np.sqrt(nearest))
-            flat[count] = low > FLOATING_M and not upright and farthest < REACH_M**2
-            near[count], high_up[count] = c, low > sensor[Z] - DROP_M
+            flat[count] = not upright and farthest < REACH_M**2
+            near[count], lowest[count] = c, low
             count += 1
-    return near[:count], flat[:count], high_up[:count]
+    return near[:count], flat[:count], lowest[:count]

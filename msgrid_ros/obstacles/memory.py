@@ -13,7 +13,8 @@ BEARINGS, RINGS, LAYERS = 120, 34, 30
 RING_M, LAYER_M = 0.1, 0.15
 """The places around a sensor. A point is at a known place if it is in one, or next to one."""
 LEARNING_CLOUDS, FORGETTING_CLOUDS = 3, 50
-"""The first clouds show where the carrier is. A place stops being its own if it stays empty."""
+"""The first clouds show where the carrier is. A place stops being its own if it stays empty,
+unless it has both proved to be the vehicle's and travelled with it."""
 TRAVELLED_SHARE, LANDMARKS = 0.4, 50
 """The sensor has travelled once a cloud shares less than this of its cells with the first one,
 which must have so many."""
@@ -66,7 +67,12 @@ class Memory:
     """The flat surfaces around one sensor. They may turn, as a vehicle does in a map's frame."""
 
     def __init__(self, sensor: np.ndarray) -> None:
-        self.sensor, self._clouds, self._turn = sensor, 0, 0
+        self.sensor = sensor
+        self.start_again()
+
+    def start_again(self) -> None:
+        """Forget everything. The next clouds are the first."""
+        self._clouds = self._turn = 0
         self._last_seen = np.full(_PLACES, _NEVER, np.int32)
         self._marks, self._places = np.zeros(_PLACES, np.uint8), np.empty(0, int)
         self._first, self._travelled = np.empty(0, np.uint32), False
@@ -80,15 +86,17 @@ class Memory:
         marks, self._places, self._turn = _recognise(
             *flat, self._last_seen, self._marks, self._clouds, self._turn, hidden
         )
-        unproven = (marks == _KNOWN | _ALWAYS).any()
-        if unproven and not self._travelled and len(self._first) >= LANDMARKS:
+        if not self._travelled and len(self._first) >= LANDMARKS and (marks & _ALWAYS).any():
             shared = np.isin(filled, self._first, kind="table").sum()
             self._travelled = bool(shared < TRAVELLED_SHARE * min(len(filled), len(self._first)))
         return Recognised(marks > 0, marks & _CONFIRMED > 0, marks & _ALWAYS * self._travelled > 0)
 
     def confirm(self, own: np.ndarray) -> None:
         """Note which of those points have proved to be the vehicle's."""
-        self._marks[self._places[own]] |= _CONFIRMED
+        places = self._places[own]
+        self._marks[places] |= _CONFIRMED
+        if self._travelled:  # a wet bonnet may give no returns for hours
+            self._last_seen[places[self._marks[places] & _ALWAYS > 0]] = -_NEVER
 
 
 class Memories:
@@ -149,7 +157,8 @@ def _recognise(
             if last_seen[near] >= cloud - FORGETTING_CLOUDS:
                 if last_seen[near] < cloud - 1 - hidden:
                     marks[near] &= _KNOWN | _CONFIRMED
-                last_seen[near], found[place] = cloud, found[place] | marks[near]
+                last_seen[near] = max(last_seen[near], cloud)
+                found[place] |= marks[near]
     around = np.empty(len(places), np.uint8)
     for n, place in enumerate(places):
         around[n], places[n] = found[place], (place + _place(turn, 0, 0)) % _PLACES

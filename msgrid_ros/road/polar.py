@@ -57,6 +57,8 @@ BROAD_M, SLANT = 9.0, 2.8
 beam than across it, by this factor, is the side of a thing."""
 LUMP_M = 5.0
 """A sudden, narrow rise is a thing, unless the bare stretch that it is part of is this long."""
+LEDGE_M, PLATEAU_M = 0.25, 15.0
+"""Past a higher step, a hill goes on rising. A flat top is a thing's, unless it is this long."""
 DEEP_M = 3.0
 """A narrow line that is this far under the ground's course may be a reflection."""
 OVERHEAD_M = 0.5
@@ -217,7 +219,7 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
         ground_r = ground_z = grade = trend = 0.0  # where the ground was last seen, and its course
         before_r = before_z = stretch = 0.0  # the bin before, and the bare metres up to it
         linked = was_bare = False
-        before = UNUSABLE
+        before, ledge, steepness = UNUSABLE, UNUSABLE, 0.0  # and the first bin past a step up
         for b in range(first, first + RINGS):
             x, y, z = lowest[b, X], lowest[b, Y], lowest[b, Z]
             if z == np.inf or overhead[b]:
@@ -241,17 +243,23 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 slope = max(abs(grade), abs(z - ground_z) / (run + TREND_MEMORY_M))
                 sideways = min(max(above, KERB_M) / 2, 2 * KERB_M) + slope * r * _SECTOR
                 broad = _is_broad(lowest, standing, b, sideways)
-                linked = broad and (linked or not high)
-            raised, likely = high and not linked, bare and excess > -DEEP_M
+                linked = broad and (linked or (not high and run < SLOPE_GAP_M[1]))
+            stepped = bare and above > LEDGE_M and (sudden or ledge != UNUSABLE or not linked)
+            raised, likely = stepped or (high and not linked), bare and excess > -DEEP_M
             if raised:
                 after = b + 1
                 while after < first + RINGS - 1 and lowest[after, Z] == np.inf:
                     after += 1
+                after = after if after < first + RINGS else UNUSABLE
                 gap = _gap_on_one_slope(lowest, standing, before, b, eye)
-                if after < first + RINGS:
-                    gap = min(gap, _gap_on_one_slope(lowest, standing, b, after, eye))
-                linked = broad and gap < SLOPE_GAP_M[1]
+                gap = min(gap, _gap_on_one_slope(lowest, standing, b, after, eye))
+                linked = linked or (broad and gap < SLOPE_GAP_M[1])
                 likely = gap < (np.inf if broad else SLOPE_GAP_M[0])
+                if stepped and stretch < PLATEAU_M:
+                    if ledge == UNUSABLE or z < lowest[ledge, Z] - STEP_M:
+                        ledge, steepness = b, (above - LEDGE_M) / (2 * run + STEP_M)
+                    if not _climbs(lowest, ledge, after if ledge == b else b, trend, steepness):
+                        linked = likely = False
             if reachable:
                 weight = (1.0 if linked else UNLINKED_WEIGHT) * (1 + (r / SPARSE_M) ** 2)
                 kind = LINKED if linked else BARE if likely else DOUBTFUL if bare else STANDING
@@ -262,6 +270,7 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 ground_r, ground_z, grade = r, z, grade + excess / (run + GRADE_MEMORY_M)
             before_r, before_z, was_bare = r, z, bare
             before = b if raised else UNUSABLE
+            ledge = ledge if stepped and not linked else UNUSABLE
     return seeds[:count]
 
 
@@ -285,12 +294,20 @@ def _gap_on_one_slope(
 ) -> float:
     """The distance between two bins, if they hold different beams' returns from bare ground that
     rises or is level. Otherwise infinity."""
-    if near == UNUSABLE or standing[far] or lowest[far, Z] == np.inf:
+    if UNUSABLE in (near, far) or standing[far] or lowest[far, Z] == np.inf:
         return np.inf
     r0, r1 = _range(lowest, near), _range(lowest, far)
     z0, z1 = lowest[near, Z], lowest[far, Z]
     apart = (z1 - eye) / r1 - (z0 - eye) / r0 > BEAM_GAP
     return r1 - r0 if apart and -STEP_M < z1 - z0 < MAX_GRADE * (r1 - r0) else np.inf
+
+
+@jit.inner
+def _climbs(lowest: np.ndarray, near: int, far: int, trend: float, steepness: float) -> bool:
+    """Whether the ground goes on rising between two bins, by this grade more than its trend."""
+    run = _range(lowest, far) - _range(lowest, near)
+    rise = lowest[far, Z] - lowest[near, Z] - trend * run
+    return far != UNUSABLE and max(STEP_M, steepness * run) < rise < np.inf
 
 
 @jit.inner
