@@ -10,7 +10,7 @@ import numpy as np
 
 from msgrid_ros.boxes import transform_points
 from msgrid_ros.obstacles.cells import Cells, X, Y, Z, cells_around, inside
-from msgrid_ros.obstacles.memory import BEARINGS, Around, Memories, Memory
+from msgrid_ros.obstacles.memory import BEARINGS, Around, Memories, Memory, Recognised
 from msgrid_ros.obstacles.outline import SKIN_M, outline, reaches
 from msgrid_ros.road import Ground
 from msgrid_ros.road.cells import CELL_M, SIZE, flood
@@ -92,47 +92,64 @@ def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -
     rows, cell = rows[~haze[rows]], np.flatnonzero(level)[cell[~haze[rows]]]
     offsets = cells.points[rows, :3] - sensor
     tops = Around.of(offsets)
-    known, confirmed, travelled = memory.recognise(cells.filled, tops)
     beside = (flat & high)[cell] & (tops.ranges < ROOF_M)
-    if (beside & ~known).sum() > NEW_ROOF_SHARE * beside.sum() and _roof(
-        tops.only(beside)
-    ) is not None:
+    past = memory.recognise(cells.filled, tops)
+    new = (beside & ~past.known).sum() > NEW_ROOF_SHARE * beside.sum()
+    if new and _roof(tops.only(beside)) is not None:
         memory.start_again()
-        known, confirmed, travelled = memory.recognise(cells.filled, tops)
-    beside &= known
-    if not (flat & high).any() or (confirmed.all() and not beside.any()):
-        return rows[confirmed]
+        past = memory.recognise(cells.filled, tops)
+    beside &= past.known
+    if not (flat & high).any() or (past.confirmed.all() and not beside.any()):
+        return rows[past.confirmed]
 
     body = np.zeros(len(rows), bool)
     if beside.any():
         surface = _groups(near, flat)[cell]
-        body = known & flat[cell] & (np.bincount(surface, beside) > 0)[surface]
+        body = past.known & flat[cell] & (np.bincount(surface, beside) > 0)[surface]
     roof = _roof(tops.only(body)) if body.any() else None
     # With its roof in view this is no gantry, so its bonnet may lie lower.
     body, doubtful = (np.zeros_like(body), ~(flat & high)) if roof is None else (body, ~flat)
     groups = _groups(near, np.ones_like(flat))
-    proven, in_line, passing = np.zeros((3, len(rows)), bool)
-    for group in np.flatnonzero(np.bincount(groups, doubtful) == 0):
-        piece = (groups[cell] == group) & ~body
-        old = piece & known
-        if old.any() and _is_trim(offsets[old]):
-            proven |= old
-        elif old.any() and roof is not None and _across(tops.only(old), roof).max() < FLANK_M:
-            in_line |= old
-        if np.count_nonzero(piece & ~(proven | confirmed | travelled)) <= GLINT_POINTS:
-            passing |= piece
+    wholly_flat = np.flatnonzero(np.bincount(groups, doubtful) == 0)
+    pieces = [(groups[cell] == group) & ~body for group in wholly_flat]
+    proven, passing = _trim(offsets, pieces, past)
     held = rows[:0]
     if roof is not None:
-        ahead = offsets[:, :2] @ offsets[in_line.argmax(), :2] > 0
-        for end in in_line & ahead, in_line & ~ahead:  # a bonnet may show in several pieces
-            if end.any() and _across(tops.only(end), roof).min() > -FLANK_M:
-                body |= end
+        body |= _bonnet(offsets, [piece & past.known & ~proven for piece in pieces], roof)
         # Racks and aerials are upright too, but the body lies all round them.
-        limits, others = outline(tops.only(body | confirmed)), _lower_points(cells, near, sensor)[0]
+        limits = outline(tops.only(body | past.confirmed))
+        others = _lower_points(cells, near, sensor)[0]
         held = others[Around.of(cells.points[others, :3] - sensor).within(limits)]
-        proven |= known & tops.within(limits)
+        proven |= past.known & tops.within(limits)
     memory.confirm(proven)
-    return np.concatenate((rows[proven | confirmed | passing], held))
+    return np.concatenate((rows[proven | past.confirmed | passing], held))
+
+
+def _trim(offsets: np.ndarray, pieces: list[np.ndarray], past: Recognised) -> np.ndarray:
+    """(2, n) booleans: the points that prove to be trim; and those of the pieces that hold no more
+    than a glint beyond what is the vehicle's, which are left out of this cloud only."""
+    proven, passing = found = np.zeros((2, len(offsets)), bool)
+    for piece in pieces:
+        old = offsets[piece & past.known]
+        if len(old) and np.ptp(old[:, :2], axis=0).max() < TRIM_M:
+            most = LOW_TRIM_POINTS if old[:, Z].max() < -MIRRORS_M else TRIM_POINTS
+            proven |= piece & past.known & (len(old) < most)
+        if np.count_nonzero(piece & ~(proven | past.confirmed | past.travelled)) <= GLINT_POINTS:
+            passing |= piece
+    return found
+
+
+def _bonnet(offsets: np.ndarray, pieces: list[np.ndarray], roof: np.ndarray) -> np.ndarray:
+    """The points of the pieces at either end of the roof that are, together, about as wide."""
+    in_line, found = np.zeros((2, len(offsets)), bool)
+    for piece in pieces:
+        if piece.any() and _across(offsets[piece], roof).max() < FLANK_M:
+            in_line |= piece
+    ahead = offsets[:, :2] @ offsets[in_line.argmax(), :2] > 0
+    for end in in_line & ahead, in_line & ~ahead:
+        if end.any() and _across(offsets[end], roof).min() > -FLANK_M:
+            found |= end
+    return found
 
 
 def _roof(surface: Around) -> np.ndarray | None:
@@ -141,14 +158,9 @@ def _roof(surface: Around) -> np.ndarray | None:
     return None if sides.min() < -SKIN_M or _widths(sides).min() > LARGEST_M[1] else sides
 
 
-def _is_trim(offsets: np.ndarray) -> bool:
-    most = LOW_TRIM_POINTS if offsets[:, Z].max() < -MIRRORS_M else TRIM_POINTS
-    return bool(len(offsets) < most and np.ptp(offsets[:, :2], axis=0).max() < TRIM_M)
-
-
-def _across(piece: Around, roof: np.ndarray) -> np.ndarray:
+def _across(piece: np.ndarray, roof: np.ndarray) -> np.ndarray:
     """How far a piece reaches beyond each flank of the roof, for the heading that suits it best."""
-    widths, beyond = _widths(roof), (reaches(piece) - roof).reshape(2, BEARINGS // 2)
+    widths, beyond = _widths(roof), (reaches(Around.of(piece)) - roof).reshape(2, BEARINGS // 2)
     beyond = beyond[:, widths < widths.min() + SKIN_M]
     return beyond[:, beyond.max(axis=0).argmin()]
 

@@ -9,6 +9,7 @@ from msgrid_ros.road.grid import blend, locate
 from msgrid_ros.road.lines import lone_lines
 from msgrid_ros.road.readings import FEET_M
 from msgrid_ros.road.surface import FINE, Surface
+from msgrid_ros.road.walk import walk_outward
 from msgrid_ros.runtime import jit
 from msgrid_ros.runtime.threads import share, spread, workers
 
@@ -56,7 +57,7 @@ def measure(
     if tilt is None and filtered:
         lowest[:, polar.Z] -= FEET_M
     if tilt or filtered:
-        seeds = polar.walk_outward(lowest, standing, tilt or (0.0, 0.0), levelling[2, 3])
+        seeds = walk_outward(lowest, standing, tilt or (0.0, 0.0), levelling[2, 3])
         surface = Surface.through(seeds)
     else:
         surface = Surface.flat()

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from msgrid_ros.road.cells import COUNT, MIN_POINTS, cell_of, flood
-from msgrid_ros.road.polar import KERB_M, MAX_RANGE_M, RINGS, SECTORS, STEP_M, X, Y, Z, beam_spacing
+from msgrid_ros.road.polar import MAX_RANGE_M, RINGS, SECTORS, X, Y, Z, beam_spacing
+from msgrid_ros.road.walk import KERB_M, STEP_M
 from msgrid_ros.runtime import jit
 
 F: Any = np.float32

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msgrid_ros.road.grid import blend, blur, locate, node_positions, refine
-from msgrid_ros.road.polar import BARE, KIND, LINKED, MAX_RANGE_M, STANDING, WEIGHT, X, Y, Z
+from msgrid_ros.road.polar import MAX_RANGE_M, X, Y, Z
+from msgrid_ros.road.walk import BARE, KIND, LINKED, STANDING, WEIGHT
 from msgrid_ros.runtime import jit
 
 F: Any = np.float32

@@ -159,6 +159,14 @@ def test_what_is_beside_the_bonnet_from_the_first_cloud_is_reported(name):
     assert all(occupied(points)[thing].mean() > 0.5 for points, thing in scenes)
 
 
+@pytest.mark.parametrize("silent", [range(3), range(4, 60)], ids=["at first", "for long"])
+def test_a_roof_that_gave_no_returns_is_known_when_it_shows(silent):
+    memories, points = Memories(), scan_of(sensor=ON_CARS["32 beams"]).points
+    without = points[np.hypot(*points[:, :2].T) > 3]
+    for cloud in range(silent.stop + 2):
+        assert not occupied(without if cloud in silent else points, memories).any()
+
+
 @pytest.mark.parametrize("aside", [0.04, 0.1, 0.25])
 def test_a_sensor_off_the_centre_line_still_knows_both_flanks(aside):
     sensor = Sensor(32, (-35, 10), step_deg=0.35, carrier=True, y_m=aside, yaw_deg=37)

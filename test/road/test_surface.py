@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgrid_ros.boxes import rotations, transform_boxes, transform_points
 from msgrid_ros.io.scans import read_scan
 from msgrid_ros.road import polar, survey
-from msgrid_ros.synthetic import Sensor, Street, street_scan
+from msgrid_ros.synthetic import Placed, Sensor, Street, street_scan
 from msgrid_training.perturb import Hinge, bend
 
 BAND = (0.15, 3.15)
@@ -55,6 +55,22 @@ def test_stays_under_near_objects(sensor, scene):
     heights, _ = errors_under(ground, scan.boxes[np.hypot(*scan.boxes[:, :2].T) < 20])
     assert f1(ground.road, scan.road) > 0.97
     assert len(heights) > 8 and np.abs(heights).max() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("sensor", "near", "size"),
+    [
+        (Sensor(16, (-15, 15), height_m=1.9), 3, (6, 12, 0.7)),
+        (Sensor(128, (-22.5, 22.5), step_deg=0.35, height_m=2.8), 4, (2.5, 12, 0.7)),
+        (Sensor(), 10, (6, 12, 0.35)),
+    ],
+)
+def test_a_wide_flat_top_is_not_ground(sensor, near, size):
+    block = Placed("wall", near + size[0] / 2, 1.5, size=size)
+    street = Street(0, traffic=False, scenery=False, objects=(block,))
+    scan = street_scan(sensor=sensor, street=street)
+    top = (scan.points[:, 2] > size[2] - 0.05 - sensor.height_m) & (np.abs(scan.points[:, 1]) < 1)
+    assert top.sum() > 50 and not survey(scan.points, BAND).road[top].any()
 
 
 def test_reflections_under_the_road_do_not_pull_it_down(street):
