@@ -21,6 +21,8 @@ SPARSE_M = 0.6
 """From the range at which beams are this far apart, a thing can hide between two of them."""
 WIDTH_M, LENGTH_M, BARRIER_M = 2.8, 5.0, 20.0
 """A vehicle's width and length, and a barrier across the road. Longer lines need more proof."""
+STRAIGHT_M = 0.12
+"""A line on a wall strays less than this. On the ground, a centimetre of height moves it more."""
 BESIDE_M = 1.0
 """The beam's next return is looked for this far beside each end."""
 SAME_BEAM = 0.004
@@ -134,7 +136,18 @@ def _may_be_thing(
     first = _beside(levelled, bins, eye, right, -1, nearest + F(LENGTH_M), sectors)
     second = _beside(levelled, bins, eye, left, 1, nearest + F(LENGTH_M), sectors)
     free, passed = min(first, second) > GOES_ON, max(first, second) == PASSES
-    return (free and passed) or (free and width < LENGTH_M) or (passed and width < WIDTH_M)
+    if free and (passed or width < LENGTH_M or _is_straight(levelled, line, right, left)):
+        return True
+    return passed and width < WIDTH_M
+
+
+@jit.inner
+def _is_straight(levelled: np.ndarray, line: np.ndarray, right: int, left: int) -> bool:
+    x, y = levelled[X, right], levelled[Y, right]
+    dx, dy, most = levelled[X, left] - x, levelled[Y, left] - y, F(0)
+    for i in line:
+        most = max(most, abs((levelled[X, i] - x) * dy - (levelled[Y, i] - y) * dx))
+    return most < F(STRAIGHT_M) * np.sqrt(dx * dx + dy * dy)
 
 
 @jit.inner
