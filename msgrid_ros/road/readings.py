@@ -47,8 +47,8 @@ TILTED_ODDS = 0.6
 """For a tilted plane against a level one, unless it dominates. A few feet fit many tilts."""
 DOMINANT = 0.35
 """Where this share of the columns is open ground on one plane, no other reading is expected."""
-PATCH_M2 = 10.0
-"""The least bare area that is ground."""
+PATCH_M2, NEAR_PATCH_M2 = 10.0, 2.0
+"""The least bare area that is ground; and that before a hill, which a narrow view cuts short."""
 FLAT_SCAN_M2 = 100.0
 """A 2D LiDAR's scan is a plane through the sensor with nothing on it, of less than this area."""
 FEET_M = 0.2
@@ -195,7 +195,7 @@ def _nearest_ground(feet: np.ndarray, kinds: np.ndarray, broad: np.ndarray) -> n
     on_near, on_broad = rests_on(feet, near)[0] * bare, rests_on(feet, broad)[0]
     own = on_near @ ((on_broad == 0) & (near[3] > STEEP * feet[3]))
     meets = on_near @ (on_broad > 0) > 1
-    better = meets and own > PATCH_M2 / 2 and on_near @ gains > 1.5 * on_broad @ gains
+    better = meets and own > NEAR_PATCH_M2 and on_near @ gains > 1.5 * on_broad @ gains
     plane, on = (near, on_near) if better else (broad, on_broad * bare)
     first = feet[3].min(where=on > 0, initial=2 * NEAR_M)  # how far off the ground comes into view
     weights = _nearness(feet[3] * F(NEAR_M / max(first, NEAR_M / 2))) ** 2

@@ -207,6 +207,15 @@ def test_nor_is_the_ceiling_of_a_vast_hall(walls):
         Detector(device="cpu")(points)
 
 
+@pytest.mark.parametrize(("grade", "start"), [(6, 10), (8, 7), (10, 8)])
+def test_a_low_forward_sensor_sees_a_free_lane_at_the_foot_of_a_ramp(grade, start):
+    sensor = Sensor(100, (-12.5, 12.5), (-60, 60), 0.2, height_m=0.7)
+    ramp = Street(grade, (start, 70), traffic=False, scenery=False)
+    points = street_scan(sensor=sensor, street=ramp).points
+    lane = (np.abs(points[:, 1]) < 1.2) & (points[:, 0] < 40)
+    assert not Detector(device="cpu")(points).occupied[lane].any()
+
+
 def test_a_change_of_frame_is_noticed_at_once(street):
     leveller = Leveller()
     for shift in (0, 0, 0, 6, 6, 0):
