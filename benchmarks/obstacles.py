@@ -89,23 +89,29 @@ def under(boxes: np.ndarray, points: np.ndarray, margin: float = 0.0) -> np.ndar
 
 
 def road(bench: Bench) -> Tables:
-    """Labelled road points that lie under an obstacle."""
-    covered, classes = [], []
-    for points, labels in semantic_scans(bench):
-        boxes = Detector(bench.network, "cpu")(points).obstacles.boxes
-        judged = np.isin(labels, GROUND_CLASSES) & (np.hypot(*points[:, :2].T) < ROAD_WITHIN_M)
-        covered.append(np.any([under(box[None], points[judged])[0] for box in boxes], axis=0))
-        classes.append(labels[judged])
-    hidden, kinds = np.concatenate(covered), np.concatenate(classes)
+    """Labelled ground points that lie under an obstacle. Thinning starts from each beam in turn."""
     groups = {
         "road": ROAD_CLASSES,
         "with parking": (*ROAD_CLASSES, 44),
         "all ground": GROUND_CLASSES,
     }
-    rows = {
-        name: {"% covered": 100 * hidden[np.isin(kinds, g)].mean()} for name, g in groups.items()
-    }
-    yield f"SemanticKITTI's ground within {ROAD_WITHIN_M:.0f} m", rows
+    scans, rows = [np.column_stack(scan) for scan in semantic_scans(bench)], {}
+    for name, every in THINNINGS.items():
+        clouds = [keep_beams(scan, every, first) for scan in scans for first in range(every)]
+        hidden, kinds, ranges = np.concatenate([_covered(bench, c) for c in clouds], axis=1)
+        near = ranges < ROAD_WITHIN_M
+        chosen = {group: near & np.isin(kinds, classes) for group, classes in groups.items()}
+        chosen["road farther away"] = ~near & np.isin(kinds, ROAD_CLASSES)
+        rows[name] = {group: 100 * hidden[these].mean() for group, these in chosen.items()}
+    yield f"Percent of SemanticKITTI's ground within {ROAD_WITHIN_M:.0f} m under an obstacle", rows
+
+
+def _covered(bench: Bench, scan: np.ndarray) -> np.ndarray:
+    """For (N, 5) points with their classes, three rows for the ground: covered, class, range."""
+    boxes = Detector(bench.network, "cpu")(scan[:, :4].astype(np.float32)).obstacles.boxes
+    ground = scan[np.isin(scan[:, 4], GROUND_CLASSES)]
+    covered = np.any([under(box[None], ground)[0] for box in boxes], axis=0)
+    return np.array((covered, ground[:, 4], np.hypot(*ground[:, :2].T)))
 
 
 def _kitti_drive(folder: Path, every: int) -> Drive:
