@@ -4,6 +4,7 @@ Where beams are far apart, a car can be a single line of points, and no return n
 high the road is there. But a beam that strikes the ground goes on along it, until something nearer
 hides it. So a line is not road if its beam passes it by and lands farther away, or if the beam
 finds nothing on either side. Nor is it if it lies above the fit by more than the ground is rough.
+A wet road breaks into short lines too, but unlike a thing's face, it loses most of their rays.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from msgrid_ros.road.cells import COUNT, MIN_POINTS, cell_of, flood
-from msgrid_ros.road.polar import MAX_RANGE_M, RINGS, SECTORS, X, Y, Z, beam_spacing
+from msgrid_ros.road.polar import MAX_RANGE_M, RINGS, SECTORS, X, Y, Z, beam_spacing, lower_third
 from msgrid_ros.road.walk import KERB_M, STEP_M
 from msgrid_ros.runtime import jit
 
@@ -23,6 +24,8 @@ WIDTH_M, LENGTH_M, BARRIER_M = 2.8, 5.0, 20.0
 """A vehicle's width and length, and a barrier across the road. Longer lines need more proof."""
 STRAIGHT_M = 0.12
 """A line on a wall strays less than this. On the ground, a centimetre of height moves it more."""
+RETURNED_SHARE = 0.7
+"""Of the rays along a line. If fewer come back, they have only grazed the ground."""
 BESIDE_M = 1.0
 """The beam's next return is looked for this far beside each end."""
 SAME_BEAM = 0.004
@@ -32,6 +35,7 @@ PAST_M = (0.4, 2.0)
 kerb's side leads down to the road. By the second, the beam has passed the line by."""
 GOES_ON, NOTHING, PASSES = range(3)
 """What the beam does beside a line's end. It also goes on if it strikes something nearer."""
+_TURN = 2e-4
 
 
 def lone_lines(
@@ -74,6 +78,7 @@ def _lone_lines(
             earlier[i], last[k], counts[k] = last[k], i, counts[k] + 1
     order, starts = flood(filled[:used], counts[:used], MIN_POINTS)
     sectors = _chain_sectors(levelled, bins, eye, wanted)
+    firing = _firing_angle(levelled, bins, eye, sectors)
 
     for line in range(len(starts) - 1):
         end = size
@@ -81,7 +86,7 @@ def _lone_lines(
             i = last[k]
             while i >= 0:
                 found[end], end, i = i, end + 1, earlier[i]
-        if _may_be_thing(levelled, bins, eye, found[size:end], start, sectors):
+        if _may_be_thing(levelled, bins, eye, found[size:end], start, firing, sectors):
             size = end
     return found[:size]
 
@@ -113,12 +118,29 @@ def _chain_sectors(levelled: np.ndarray, bins: np.ndarray, eye: float, wanted: n
 
 
 @jit.inner
+def _firing_angle(levelled: np.ndarray, bins: np.ndarray, eye: float, sectors: tuple) -> float:
+    """Radians from one ray of a beam to the next: one of the smaller turns between its returns."""
+    (last, earlier), counts = sectors, np.zeros(100, np.int64)
+    for i in last:
+        if i >= 0 and earlier[i] >= 0:
+            i = earlier[i]
+            after = _next_return(levelled, bins, eye, i, 1, sectors)
+            if after >= 0:
+                cross = levelled[X, i] * levelled[Y, after] - levelled[Y, i] * levelled[X, after]
+                turn = cross / (_range(levelled, i) * _range(levelled, after))
+                counts[int(min(turn / _TURN, len(counts) - 1))] += 1
+    step = lower_third(counts)
+    return (step + 0.5) * _TURN if step else np.inf
+
+
+@jit.inner
 def _may_be_thing(
     levelled: np.ndarray,
     bins: np.ndarray,
     eye: float,
     line: np.ndarray,
     start: float,
+    firing: float,
     sectors: tuple,
 ) -> bool:
     x, y, lift = levelled[X, line[0]], levelled[Y, line[0]], F(0)
@@ -136,9 +158,10 @@ def _may_be_thing(
     first = _beside(levelled, bins, eye, right, -1, nearest + F(LENGTH_M), sectors)
     second = _beside(levelled, bins, eye, left, 1, nearest + F(LENGTH_M), sectors)
     free, passed = min(first, second) > GOES_ON, max(first, second) == PASSES
-    if free and (passed or width < LENGTH_M or _is_straight(levelled, line, right, left)):
-        return True
-    return passed and width < WIDTH_M
+    if passed:
+        return free or width < WIDTH_M
+    solid = (len(line) - 1) * firing * nearest >= F(RETURNED_SHARE) * width
+    return free and solid and (width < LENGTH_M or _is_straight(levelled, line, right, left))
 
 
 @jit.inner

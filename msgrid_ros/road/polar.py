@@ -150,10 +150,17 @@ def beam_spacing(lowest: np.ndarray, eye: float) -> float:
                 if r > SPACING_FROM_M and elevation - below > 2 * BEAM_GAP:
                     counts[int(min((elevation - below) / BEAM_GAP, len(counts) - 1))] += 1
                 below = elevation
-    step, waiting = 0, counts.sum() / 3
-    while waiting > counts[step]:
-        step, waiting = step + 1, waiting - counts[step]
+    step = lower_third(counts)
     return (step + 0.5) * BEAM_GAP if step else 0.0
+
+
+@jit.inner
+def lower_third(counts: np.ndarray) -> int:
+    """The bar of a histogram under which a third of its counts lie."""
+    bar, waiting = 0, counts.sum() / 3
+    while waiting > counts[bar]:
+        bar, waiting = bar + 1, waiting - counts[bar]
+    return bar
 
 
 @jit.inner

@@ -73,6 +73,16 @@ def test_road_that_is_seen_through_a_gap_stays_road():
     assert behind.sum() >= 10 and not in_the_way(scan.points)[behind].any()
 
 
+@pytest.mark.parametrize("returned", [0.4, 0.2])
+def test_a_wet_road_that_returns_few_rays_stays_road(returned):
+    scan, blocked = scan_of(sensor=Sensor(32, (-30, 10), (-60, 60), step_deg=0.2)), 0
+    for seed in range(20):
+        lucky = np.random.default_rng(seed).random(len(scan.points)) < returned
+        points = scan.points[lucky | (scan.points[:, 0] < 12)]
+        blocked += in_the_way(points)[np.abs(points[:, 1]) < 1.2].any()
+    assert blocked <= 1
+
+
 @given(st.sampled_from((16, 24, 32, 64)), st.floats(0.8, 2.5), st.floats(-4, 4))
 def test_the_spacing_of_the_beams_is_found(beams, height, pitch):
     sensor = Sensor(beams, (-15, 15), step_deg=1.0, height_m=height, pitch_deg=pitch)
