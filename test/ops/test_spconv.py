@@ -38,6 +38,9 @@ def test_both_engines_give_the_same_detections(source, request, two_threads):
     answers = [(ours(points), theirs(points)) for points in scans]
     assert sum(len(expected) for expected, _ in answers)
     for expected, actual in answers:
-        assert actual.labels.tolist() == expected.labels.tolist()
-        np.testing.assert_allclose(actual.boxes, expected.boxes, atol=1e-2)
-        np.testing.assert_allclose(actual.scores, expected.scores, atol=1e-2)
+        # Boxes whose scores are nearly equal may change places.
+        same = np.linalg.norm(expected.boxes[:, None, :2] - actual.boxes[:, :2], axis=2).argmin(1)
+        assert len(actual) == len(expected)
+        assert actual.labels[same].tolist() == expected.labels.tolist()
+        np.testing.assert_allclose(actual.boxes[same], expected.boxes, atol=1e-2)
+        np.testing.assert_allclose(actual.scores[same], expected.scores, atol=1e-2)

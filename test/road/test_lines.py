@@ -74,13 +74,14 @@ def test_road_that_is_seen_through_a_gap_stays_road():
 
 
 @pytest.mark.parametrize("returned", [0.4, 0.2])
-def test_a_wet_road_that_returns_few_rays_stays_road(returned):
-    scan, blocked = scan_of(sensor=Sensor(32, (-30, 10), (-60, 60), step_deg=0.2)), 0
+def test_a_wet_road_that_returns_few_rays_stays_road_within_50_m(returned):
+    sensor, street = Sensor(32, (-30, 10), step_deg=0.2), Street(0, traffic=False)
+    scan = street_scan(sensor=sensor, street=street)
     for seed in range(20):
         lucky = np.random.default_rng(seed).random(len(scan.points)) < returned
-        points = scan.points[lucky | (scan.points[:, 0] < 12)]
-        blocked += in_the_way(points)[np.abs(points[:, 1]) < 1.2].any()
-    assert blocked <= 1
+        points = scan.points[lucky | ~scan.road | (np.hypot(*scan.points[:, :2].T) < 12)]
+        lane = (np.abs(points[:, :2]) < (50, 1.2)).all(axis=1)
+        assert not in_the_way(points)[lane].any()
 
 
 @given(st.sampled_from((16, 24, 32, 64)), st.floats(0.8, 2.5), st.floats(-4, 4))
