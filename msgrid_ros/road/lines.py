@@ -20,7 +20,7 @@ F: Any = np.float32
 
 SPARSE_M = 0.6
 """From the range at which beams are this far apart, a thing can hide between two of them."""
-WIDTH_M, LENGTH_M, BARRIER_M = 2.8, 5.0, 20.0
+WIDTH_M, LENGTH_M, BARRIER_M = 2.8, 5.0, 40.0
 """A vehicle's width and length, and a barrier across the road. Longer lines need more proof."""
 STRAIGHT_M = 0.12
 """A line on a wall strays less than this. On the ground, a centimetre of height moves it more."""
@@ -78,7 +78,7 @@ def _lone_lines(
             earlier[i], last[k], counts[k] = last[k], i, counts[k] + 1
     order, starts = flood(filled[:used], counts[:used], MIN_POINTS)
     sectors = _chain_sectors(levelled, bins, eye, wanted)
-    firing = _firing_angle(levelled, bins, eye, sectors)
+    firing = _firing_angle(levelled, bins, eye, start, sectors)
 
     for line in range(len(starts) - 1):
         end = size
@@ -118,17 +118,25 @@ def _chain_sectors(levelled: np.ndarray, bins: np.ndarray, eye: float, wanted: n
 
 
 @jit.inner
-def _firing_angle(levelled: np.ndarray, bins: np.ndarray, eye: float, sectors: tuple) -> float:
-    """Radians from one ray of a beam to the next: one of the smaller turns between its returns."""
+def _firing_angle(
+    levelled: np.ndarray, bins: np.ndarray, eye: float, start: float, sectors: tuple
+) -> float:
+    """Radians from one ray of a beam to the next: one of the smaller turns between its returns.
+
+    Each sector gives the turn after its point nearest to the range `start`, whatever their order.
+    """
     (last, earlier), counts = sectors, np.zeros(100, np.int64)
-    for i in last:
-        if i >= 0 and earlier[i] >= 0:
-            i = earlier[i]
-            after = _next_return(levelled, bins, eye, i, 1, sectors)
-            if after >= 0:
-                cross = levelled[X, i] * levelled[Y, after] - levelled[Y, i] * levelled[X, after]
-                turn = cross / (_range(levelled, i) * _range(levelled, after))
-                counts[int(min(turn / _TURN, len(counts) - 1))] += 1
+    for other in last[:SECTORS]:
+        i = other
+        while other >= 0:
+            if abs(_range(levelled, other) - start) < abs(_range(levelled, i) - start):
+                i = other
+            other = earlier[other]
+        after = _next_return(levelled, bins, eye, i, 1, sectors) if i >= 0 else -1
+        if after >= 0:
+            cross = levelled[X, i] * levelled[Y, after] - levelled[Y, i] * levelled[X, after]
+            turn = cross / (_range(levelled, i) * _range(levelled, after))
+            counts[int(min(turn / _TURN, len(counts) - 1))] += 1
     step = lower_third(counts)
     return (step + 0.5) * _TURN if step else np.inf
 
@@ -143,14 +151,17 @@ def _may_be_thing(
     firing: float,
     sectors: tuple,
 ) -> bool:
-    x, y, lift = levelled[X, line[0]], levelled[Y, line[0]], F(0)
-    right, left, least, most, nearest = line[0], line[0], F(0), F(0), F(np.inf)
+    front, lift = line[0], F(0)
     for i in line:
-        r, lift = _range(levelled, i), lift + levelled[3, i]
-        turn, nearest = (x * levelled[Y, i] - y * levelled[X, i]) / r, min(nearest, r)
-        right, least = (i, turn) if turn < least else (right, least)
-        left, most = (i, turn) if turn > most else (left, most)
-    width = (most - least) * nearest / np.sqrt(x * x + y * y)
+        front = i if _range(levelled, i) < _range(levelled, front) else front
+        lift += levelled[3, i]
+    x, y, nearest = levelled[X, front], levelled[Y, front], _range(levelled, front)
+    right, left, least, most = front, front, F(0), F(0)
+    for i in line:
+        aside = (x * levelled[Y, i] - y * levelled[X, i]) / _range(levelled, i)
+        right, least = (i, aside) if aside < least else (right, least)
+        left, most = (i, aside) if aside > most else (left, most)
+    width = most - least
     if width > BARRIER_M or nearest < start:
         return False
     if width < LENGTH_M and lift > F(STEP_M) * len(line):

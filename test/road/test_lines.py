@@ -5,8 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from msgrid_ros.io.scans import read_scan
 from msgrid_ros.road import polar, survey
+from msgrid_ros.road.ground import survey_view
 from msgrid_ros.road.heights import ROAD_M
+from msgrid_ros.road.levelling import Leveller
 from msgrid_ros.synthetic import Placed, Sensor, Street, street_scan
 
 SPARSE = Sensor(16, (-15, 15), (-60, 60), step_deg=0.2, height_m=1.5)
@@ -36,7 +39,7 @@ def test_a_car_is_not_road_wherever_a_beam_crosses_it(grade, yaw):
     assert judged >= 3
 
 
-@pytest.mark.parametrize("width", [8, 13])
+@pytest.mark.parametrize("width", [8, 13, 30])
 def test_a_barrier_beyond_a_crest_is_not_road(width):
     judged = 0
     for x in range(30, 52):
@@ -82,6 +85,15 @@ def test_a_wet_road_that_returns_few_rays_stays_road_within_50_m(returned):
         points = scan.points[lucky | ~scan.road | (np.hypot(*scan.points[:, :2].T) < 12)]
         lane = (np.abs(points[:, :2]) < (50, 1.2)).all(axis=1)
         assert not in_the_way(points)[lane].any()
+
+
+def test_on_one_mounting_the_order_of_the_points_does_not_matter(data):
+    level = Leveller()
+    for path in sorted((data / "sets/astyx/points").iterdir())[::5]:
+        view = level(read_scan(path))
+        order = np.random.default_rng(0).permutation(len(view.points))
+        shuffled = survey_view(view._replace(points=view.points[order]), (0, 0))
+        assert (survey_view(view, (0, 0)).road[order] == shuffled.road).all()
 
 
 @given(st.sampled_from((16, 24, 32, 64)), st.floats(0.8, 2.5), st.floats(-4, 4))
