@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.conditions import keep_beams
 from benchmarks.script import kitti_in
 from msgrid_ros import Detector, MsgridError
 from msgrid_ros.io.kitti_layout import LabelledScan, list_frames
@@ -18,7 +19,6 @@ from msgrid_ros.io.sources import open_source
 from msgrid_ros.model.network import Network
 from msgrid_ros.model.weights import DEFAULT_WEIGHTS, load
 from msgrid_ros.synthetic import street_scan
-from msgrid_training.perturb import beam_numbers
 
 HALF_VIEW_RAD = np.radians(40.7)
 """Of KITTI's camera."""
@@ -85,7 +85,7 @@ class Bench:
     @staticmethod
     def thinned(scan: np.ndarray) -> np.ndarray:
         """Every fourth beam of a KITTI scan."""
-        return scan[beam_numbers(scan) % 4 == 0]
+        return keep_beams(scan, 4)
 
     @property
     def views(self) -> dict[str, list[np.ndarray]]:

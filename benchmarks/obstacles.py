@@ -202,8 +202,7 @@ def share(bench: Bench) -> Tables:
 
     rows: Rows = {}
     noise = np.random.default_rng(0).normal
-    drive = sorted(bench.folder("raw").glob("*/*_0009_sync/velodyne_points/data/*"))
-    inputs = {"a drive": list(map(read_scan, drive)), "unrelated scans": bench.whole}
+    inputs = {"a drive": bench.drive, "unrelated scans": bench.whole}
     for copies in (4, 16):
         tiled = [np.tile(scan, (copies, 1)) for scan in bench.whole[:: copies**2]]
         inputs[f"{copies} copies"] = [np.float32(c + noise(0, 0.02, c.shape)) for c in tiled]

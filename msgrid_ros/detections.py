@@ -1,7 +1,6 @@
 """What the detector answers."""
 
 import math
-import operator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -31,7 +30,7 @@ class Mounting:
     @property
     def sensor_height(self) -> float:
         """Metres from the ground up to the sensor."""
-        return self.height + float(sum(map(operator.mul, self.up, self.sensor)))
+        return self.height + float(np.dot(self.up, self.sensor))
 
     @property
     def tilt_deg(self) -> float:
@@ -46,10 +45,11 @@ class Mounting:
         left = (0.0, z, -y) if abs(x) < 0.9 else (y, -x, 0.0)
         a, b, c = (part / math.hypot(*left) for part in left)
         forward = b * z - c * y, c * x - a * z, a * y - b * x
-        level = [
-            (*axis, -sum(map(operator.mul, axis, self.sensor))) for axis in (forward, (a, b, c))
-        ]
-        return np.array([*level, (x, y, z, self.height), (0, 0, 0, 1)], float)
+        matrix = np.array(
+            [(*forward, 0), (a, b, c, 0), (x, y, z, self.height), (0, 0, 0, 1)], float
+        )
+        matrix[:2, 3] -= matrix[:2, :3] @ self.sensor
+        return matrix
 
     @property
     def to_cloud(self) -> np.ndarray:

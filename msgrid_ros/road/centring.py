@@ -19,8 +19,7 @@ def centred(
     `ego_box` is a matrix from `to_cube`. The points in the box become NaN. So do the zeros that
     drivers give for "no return", unless they stay at the origin.
     """
-    if not points.flags.carray:
-        points = points.copy()
+    points = np.require(points, None, ("C", "A", "W"))
     ready = points.dtype == np.float32 and points.shape[1] == 4
     if ready and ego_box is None and not centre.any():
         return points

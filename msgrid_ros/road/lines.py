@@ -18,7 +18,7 @@ from msgrid_ros.runtime import jit
 
 F: Any = np.float32
 
-SPARSE_M = 0.6
+BEAMS_APART_M = 0.6
 """From the range at which beams are this far apart, a thing can hide between two of them."""
 WIDTH_M, LENGTH_M, BARRIER_M = 2.8, 5.0, 40.0
 """A vehicle's width and length, and a barrier across the road. Longer lines need more proof."""
@@ -46,9 +46,9 @@ def lone_lines(
     The arrays are those of `Binned`, with the heights filled in. `eye` is the sensor's height.
     """
     spacing = beam_spacing(lowest, eye)
-    if spacing * MAX_RANGE_M < SPARSE_M:
+    if spacing * MAX_RANGE_M < BEAMS_APART_M:
         return np.empty(0, np.int32)
-    return _lone_lines(levelled, bins, F(eye), F(SPARSE_M / spacing), F(top))
+    return _lone_lines(levelled, bins, F(eye), F(BEAMS_APART_M / spacing), F(top))
 
 
 @jit.serial

@@ -42,7 +42,7 @@ LAST_RESORT = 1e-12
 """The weight of all other seeds, for the nodes that have none so near."""
 ABOVE_M, LINKED_ABOVE_M = 0.01, 0.5
 """How far above the fit an unlinked seed may lie, and a linked one."""
-FLOATING_M, FLOATING_SHARE = 0.9, 1e-3
+HOVER_M, HOVER_SHARE = 0.9, 1e-3
 """The foot of something upright draws the road to this far under it, with this share of its weight.
 Where a wet hill gives no returns, its cars would otherwise float above the clearance."""
 BELOW_M = 1.9
@@ -126,9 +126,9 @@ def _fit(
         for n in range(count if turn < len(gains) - 1 else 0):
             allowed = F(LINKED_ABOVE_M) if seeds[n, KIND] == LINKED else F(ABOVE_M)
             allowed = allowed if residuals[n] > 0 else F(BELOW_M)
-            floats = seeds[n, KIND] == STANDING and residuals[n] > F(FLOATING_M)
-            share = F(FLOATING_SHARE) if floats else _agreement(residuals[n], allowed)
-            aims[n, Z] = seeds[n, Z] - F(FLOATING_M if floats else 0)
+            floats = seeds[n, KIND] == STANDING and residuals[n] > F(HOVER_M)
+            share = F(HOVER_SHARE) if floats else _agreement(residuals[n], allowed)
+            aims[n, Z] = seeds[n, Z] - F(HOVER_M if floats else 0)
             aims[n, WEIGHT] = seeds[n, WEIGHT] * share
     nodes = np.zeros((3, FINE * FINE), np.float32)
     _add_detail(seeds, residuals, nodes[0])

@@ -17,7 +17,7 @@ ON_COURSE_M = 0.1
 GAP_M, GAP_PER_M = 0.8, 0.025
 """Across a gap narrower than this, which grows with range, the ground may change its grade."""
 TERRACE_M = 2.0
-"""An unbroken bare stretch of this length is ground at any height."""
+"""An unbroken bare stretch of this length is ground, unless it is a flat top past a step."""
 GRADE_MEMORY_M = 0.5
 """The distance over which the ground's grade is averaged."""
 TREND_MEMORY_M = 14.0
@@ -48,7 +48,7 @@ FOOTING_M, FOOTING_WEIGHT = 3.0, 3.0
 WEIGHT, KIND = 3, 4
 """The columns of a seed array, after x, y and z."""
 LINKED, BARE, DOUBTFUL, STANDING = range(4)
-"""Kinds of seed: proven ground; likely ground; a lone line; the lowest point of a thing."""
+"""Kinds of seed: proven ground; likely ground; a bare bin in doubt; the lowest point of a thing."""
 
 _SECTOR = 2 * np.pi / SECTORS
 
