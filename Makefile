@@ -1,17 +1,21 @@
 # Every target sets up .venv by itself: on the sourced ROS 2 if there is one, else on wheels.
 
-PYTHON ?= python3
 BIN := .venv/bin
 # Paths travel in the environment, so that no shell interprets them.
 export INPUT KITTI TRACKING
 
 ifdef ROS_DISTRO
+# ROS was built for the system's Python, whatever .python-version tells pyenv.
+PYTHON ?= python3
+export PYENV_VERSION := system
 READY := .venv/ready-$(ROS_DISTRO)
 VENV_OPTIONS := --system-site-packages
 # ROS brings pytest plug-ins that a current pytest refuses to load.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
 else
-READY := .venv/ready-wheels
+PREFERRED := python$(file < .python-version)
+PYTHON ?= $(if $(shell command -v $(PREFERRED)),$(PREFERRED),python3)
+READY := .venv/ready-$(PREFERRED)
 ROS_WHEELS := -r tools/requirements-ros.txt
 export AMENT_PREFIX_PATH := $(CURDIR)/.venv
 endif
@@ -33,7 +37,7 @@ lint: $(READY)  ## Check style, types and imports
 	$(BIN)/lint-imports --no-cache
 
 test: lint  ## Lint, and run the quick tests
-	$(BIN)/python -m pytest --durations=15
+	$(BIN)/python -m pytest -p xdist -n 2 --dist loadfile --durations=15
 
 test-slow: $(READY)  ## Run the tests that CI has no time for
 	$(BIN)/python -m pytest -m slow

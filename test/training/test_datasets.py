@@ -142,9 +142,14 @@ def test_a_bad_statement_is_named(tmp_path, text, cause):
 
 def test_scans_do_not_stay_in_memory(tmp_path):
     frame = street(tmp_path, "car", "pedestrian")
+
+    def held(count):
+        tracemalloc.start()
+        scenes = Scenes([frame] * count, ModelSettings(), DataSettings(), 0)
+        size, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert scenes.epoch == count
+        return size
+
     Scenes([frame], ModelSettings(), DataSettings(), 0)  # compiles
-    tracemalloc.start()
-    scenes = Scenes([frame] * 20, ModelSettings(), DataSettings(), 0)
-    held, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert held < 0.05 * scenes.epoch * frame.scan.stat().st_size
+    assert held(21) - held(1) < 0.05 * 20 * frame.scan.stat().st_size
