@@ -94,14 +94,29 @@ def _borne_out(sight: Sight, reading: Reading, judge: Judge) -> bool:
     return reading.evidence > doubt * PATCH_M2 or judge(reading.plane) > doubt / 2
 
 
+def is_bare_overhead(sight: Sight, reading: Reading) -> bool:
+    """Whether a plane may be a ceiling, but has nothing under it that would then be missed."""
+    return _is_overhead(reading) and not _things_clear_of(sight, reading)
+
+
 def _may_be_ceiling(sight: Sight, reading: Reading) -> bool:
     """Whether a plane may be a ceiling, with things under it that would then be missed."""
-    if -reading.up[2] < ANY_TILT:
+    things = _is_overhead(reading) and _things_clear_of(sight, reading)
+    if not things:
         return False
-    away, height = reading.up @ sight.xyz, reading.plane[3]
-    things = np.count_nonzero(away + height > np.clip(height / 2, *HEADROOM_M))
-    outdoors = np.count_nonzero(away > HALL_FLOOR_M) > OUTDOOR_SHARE * things
-    return bool(things >= MIN_RETURNS and not outdoors)
+    return bool(np.count_nonzero(reading.up @ sight.xyz > HALL_FLOOR_M) <= OUTDOOR_SHARE * things)
+
+
+def _is_overhead(reading: Reading) -> bool:
+    return bool(-reading.up[2] >= ANY_TILT)
+
+
+def _things_clear_of(sight: Sight, reading: Reading) -> int:
+    """How many patches stand well out from a plane. A few do not count, unless they would be
+    too high above it to be in the way."""
+    heights = reading.up @ sight.xyz + reading.plane[3]
+    things = np.count_nonzero(heights > np.clip(reading.plane[3] / 2, *HEADROOM_M))
+    return int(things) if things >= MIN_RETURNS or heights.max() > HEADROOM_M[1] else 0
 
 
 def same_ground(first: np.ndarray, second: np.ndarray) -> bool:

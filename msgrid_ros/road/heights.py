@@ -64,7 +64,7 @@ def measure(
     limits = F(band[0]), F(band[1])
     kept, indices, road, usable = _measure(points, levelled, bins, surface.nodes, limits, threads)
     if not filtered:
-        lines = lone_lines(levelled, bins, lowest, levelling[2, 3], ROAD_M[1])
+        lines = lone_lines(levelled, bins, lowest, surface, levelling[2, 3], ROAD_M[1])
         levelled[3, lines], road[lines] = ROAD_M[1], False
     return Measured(kept, road if tilt else np.zeros_like(road), usable, surface, levelled, indices)
 

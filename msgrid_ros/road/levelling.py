@@ -97,7 +97,7 @@ class Leveller:
             shown = "the ground" if own.seen else "the lowest points"
             basis = f"{shown} in view, with up from {source}"
             found = Footing(own.plane, own.seen, basis, not own.seen)
-        if own:
+        if own and not (up is None and choice.is_bare_overhead(sight, own)):
             self._agreement.vote(sight, own)
         if self._height is not None:
             return _at_height(sight, found, up, self._height)

@@ -3,7 +3,8 @@
 Where beams are far apart, a car can be a single line of points, and no return near it tells how
 high the road is there. But a beam that strikes the ground goes on along it, until something nearer
 hides it. So a line is not road if its beam passes it by and lands farther away, or if the beam
-finds nothing on either side. Nor is it if it lies above the fit by more than the ground is rough.
+finds nothing on either side. Nor is it if it lies above the fit by more than the ground is rough,
+or if it runs straight where the ground would bend it.
 A wet road breaks into short lines too, but unlike a thing's face, it loses most of their rays.
 """
 
@@ -11,8 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from msgrid_ros.road.bend import fit_bend
 from msgrid_ros.road.cells import COUNT, MIN_POINTS, cell_of, flood
+from msgrid_ros.road.grid import blend, locate
 from msgrid_ros.road.polar import MAX_RANGE_M, RINGS, SECTORS, X, Y, Z, beam_spacing, lower_third
+from msgrid_ros.road.surface import FINE, Surface
 from msgrid_ros.road.walk import KERB_M, STEP_M
 from msgrid_ros.runtime import jit
 
@@ -22,12 +26,14 @@ BEAMS_APART_M = 0.6
 """From the range at which beams are this far apart, a thing can hide between two of them."""
 WIDTH_M, LENGTH_M, BARRIER_M = 2.8, 5.0, 40.0
 """A vehicle's width and length, and a barrier across the road. Longer lines need more proof."""
-STRAIGHT_M = 0.12
-"""A line on a wall strays less than this. On the ground, a centimetre of height moves it more."""
+SMOOTH_M = 0.04
+"""A line on a wall scatters less than this. On the ground, a centimetre of height moves it more."""
+SURE = 4.0
+"""Standard errors by which a line must bend less than the ground's would."""
 RETURNED_SHARE = 0.7
 """Of the rays along a line. If fewer come back, they have only grazed the ground."""
-BESIDE_M = 1.0
-"""The beam's next return is looked for this far beside each end."""
+BESIDE_M, BESIDE_RAYS = 1.0, 3.5
+"""The beam's next return is looked for this far beside each end, and over at least so many rays."""
 SAME_BEAM = 0.004
 """Radians of elevation by which one beam may stray over that distance."""
 PAST_M = (0.4, 2.0)
@@ -39,7 +45,12 @@ _TURN = 2e-4
 
 
 def lone_lines(
-    levelled: np.ndarray, bins: np.ndarray, lowest: np.ndarray, eye: float, top: float
+    levelled: np.ndarray,
+    bins: np.ndarray,
+    lowest: np.ndarray,
+    surface: Surface,
+    eye: float,
+    top: float,
 ) -> np.ndarray:
     """The indices of such points, among those that are less than `top` above the road.
 
@@ -48,12 +59,12 @@ def lone_lines(
     spacing = beam_spacing(lowest, eye)
     if spacing * MAX_RANGE_M < BEAMS_APART_M:
         return np.empty(0, np.int32)
-    return _lone_lines(levelled, bins, F(eye), F(BEAMS_APART_M / spacing), F(top))
+    return _lone_lines(levelled, bins, surface.nodes, F(eye), F(BEAMS_APART_M / spacing), F(top))
 
 
 @jit.serial
 def _lone_lines(
-    levelled: np.ndarray, bins: np.ndarray, eye: float, start: float, top: float
+    levelled: np.ndarray, bins: np.ndarray, nodes: np.ndarray, eye: float, start: float, top: float
 ) -> np.ndarray:
     xs, ys, heights = levelled[X], levelled[Y], levelled[3]
     wanted, count = np.empty(len(bins), np.bool_), 0
@@ -86,7 +97,7 @@ def _lone_lines(
             i = last[k]
             while i >= 0:
                 found[end], end, i = i, end + 1, earlier[i]
-        if _may_be_thing(levelled, bins, eye, found[size:end], start, firing, sectors):
+        if _may_be_thing(levelled, bins, nodes, eye, found[size:end], start, firing, sectors):
             size = end
     return found[:size]
 
@@ -132,7 +143,7 @@ def _firing_angle(
             if abs(_range(levelled, other) - start) < abs(_range(levelled, i) - start):
                 i = other
             other = earlier[other]
-        after = _next_return(levelled, bins, eye, i, 1, sectors) if i >= 0 else -1
+        after = _next_return(levelled, bins, eye, i, 1, F(0), sectors) if i >= 0 else -1
         if after >= 0:
             cross = levelled[X, i] * levelled[Y, after] - levelled[Y, i] * levelled[X, after]
             turn = cross / (_range(levelled, i) * _range(levelled, after))
@@ -145,6 +156,7 @@ def _firing_angle(
 def _may_be_thing(
     levelled: np.ndarray,
     bins: np.ndarray,
+    nodes: np.ndarray,
     eye: float,
     line: np.ndarray,
     start: float,
@@ -155,10 +167,11 @@ def _may_be_thing(
     for i in line:
         front = i if _range(levelled, i) < _range(levelled, front) else front
         lift += levelled[3, i]
-    x, y, nearest = levelled[X, front], levelled[Y, front], _range(levelled, front)
+    nearest = _range(levelled, front)
+    x, y = levelled[X, front] / nearest, levelled[Y, front] / nearest
     right, left, least, most = front, front, F(0), F(0)
     for i in line:
-        aside = (x * levelled[Y, i] - y * levelled[X, i]) / _range(levelled, i)
+        aside = (x * levelled[Y, i] - y * levelled[X, i]) * nearest / _range(levelled, i)
         right, least = (i, aside) if aside < least else (right, least)
         left, most = (i, aside) if aside > most else (left, most)
     width = most - least
@@ -166,22 +179,29 @@ def _may_be_thing(
         return False
     if width < LENGTH_M and lift > F(STEP_M) * len(line):
         return True
-    first = _beside(levelled, bins, eye, right, -1, nearest + F(LENGTH_M), sectors)
-    second = _beside(levelled, bins, eye, left, 1, nearest + F(LENGTH_M), sectors)
+    bend, error, scatter = fit_bend(levelled, line, x, y, least, most)
+    expected = _bend_on_ground(levelled, nodes, eye, front)
+    if scatter < SMOOTH_M and abs(bend) < min(expected / 3, expected - SURE * error):
+        return True
+    limit, turn = nearest + F(LENGTH_M), F(BESIDE_RAYS * firing if firing < np.inf else 0)
+    first = _beside(levelled, bins, eye, right, -1, limit, turn, sectors)
+    second = _beside(levelled, bins, eye, left, 1, limit, turn, sectors)
     free, passed = min(first, second) > GOES_ON, max(first, second) == PASSES
     if passed:
         return free or width < WIDTH_M
     solid = (len(line) - 1) * firing * nearest >= F(RETURNED_SHARE) * width
-    return free and solid and (width < LENGTH_M or _is_straight(levelled, line, right, left))
+    straight = scatter < SMOOTH_M and abs(bend) * width**2 / 8 < 3 * SMOOTH_M
+    return free and solid and (width < LENGTH_M or straight)
 
 
 @jit.inner
-def _is_straight(levelled: np.ndarray, line: np.ndarray, right: int, left: int) -> bool:
-    x, y = levelled[X, right], levelled[Y, right]
-    dx, dy, most = levelled[X, left] - x, levelled[Y, left] - y, F(0)
-    for i in line:
-        most = max(most, abs((levelled[X, i] - x) * dy - (levelled[Y, i] - y) * dx))
-    return most < F(STRAIGHT_M) * np.sqrt(dx * dx + dy * dy)
+def _bend_on_ground(levelled: np.ndarray, nodes: np.ndarray, eye: float, i: int) -> float:
+    """The curvature of a point's beam on the fitted road. It is less where the road rises."""
+    x, y, r = levelled[X, i], levelled[Y, i], _range(levelled, i)
+    node, du, dv = locate(x, y, FINE)
+    rise = x * blend(nodes[1], FINE, node, du, dv) + y * blend(nodes[2], FINE, node, du, dv)
+    drop = eye - levelled[Z, i]
+    return drop / (drop + max(rise, F(0))) / r if drop > 0 else F(0)
 
 
 @jit.inner
@@ -192,12 +212,13 @@ def _beside(
     end: int,
     side: int,
     limit: float,
+    turn: float,
     sectors: tuple,
 ) -> int:
     """What the beam does beside a line's end. A side that leads beyond `limit` is no vehicle's."""
     verdict = NOTHING
     while _range(levelled, end) < limit:
-        after = _next_return(levelled, bins, eye, end, side, sectors)
+        after = _next_return(levelled, bins, eye, end, side, turn, sectors)
         if after < 0:
             return verdict
         step = _range(levelled, after) - _range(levelled, end)
@@ -213,12 +234,21 @@ def _beside(
 
 @jit.inner
 def _next_return(
-    levelled: np.ndarray, bins: np.ndarray, eye: float, end: int, side: int, sectors: tuple
+    levelled: np.ndarray,
+    bins: np.ndarray,
+    eye: float,
+    end: int,
+    side: int,
+    turn: float,
+    sectors: tuple,
 ) -> int:
-    """The next point of a point's beam, counter-clockwise if `side` is 1; or -1."""
+    """The next point of a point's beam, counter-clockwise if `side` is 1; or -1.
+
+    It is looked for within `BESIDE_M`, or within `turn` radians if that is more.
+    """
     r, (last, earlier) = _range(levelled, end), sectors
     ux, uy, elevation = levelled[X, end] / r, levelled[Y, end] / r, _elevation(levelled, end, eye)
-    turn, found = F(BESIDE_M) / r, -1
+    turn, found = max(F(BESIDE_M) / r, turn), -1
     for step in range(int(turn * SECTORS / 4) + 2):  # no sector is under 4 / SECTORS radians
         i = last[(bins[end] // RINGS + side * step) % SECTORS]
         while i >= 0:

@@ -207,6 +207,19 @@ def test_nor_is_the_ceiling_of_a_vast_hall(walls):
         Detector(device="cpu")(points)
 
 
+@pytest.mark.parametrize("size", [(0.5, 0.5, 1.8), (4, 2, 2.5)])
+@pytest.mark.parametrize("bare_clouds", [0, 5])
+def test_nor_is_a_ceiling_with_one_thing_under_it_even_after_bare_clouds(bare_clouds, size):
+    def hall(*things):
+        street = Street(0, ceiling_m=5, traffic=False, scenery=False, objects=things)
+        return street_scan(sensor=Sensor(32, (2, 45), height_m=0.6), street=street).points
+
+    detector = Detector(device="cpu")
+    assert not any(detector(hall()).occupied.any() for _ in range(bare_clouds))
+    with pytest.raises(MsgridError, match="neither seen nor known"):
+        detector(hall(Placed("wall", 6, 0, size=size)))
+
+
 @pytest.mark.parametrize(("grade", "start"), [(6, 10), (8, 7), (10, 8)])
 def test_a_low_forward_sensor_sees_a_free_lane_at_the_foot_of_a_ramp(grade, start):
     sensor = Sensor(100, (-12.5, 12.5), (-60, 60), 0.2, height_m=0.7)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from msgrid_ros.io.scans import read_scan
 from msgrid_ros.road import polar, survey
+from msgrid_ros.road.bend import fit_bend
 from msgrid_ros.road.ground import survey_view
 from msgrid_ros.road.heights import ROAD_M
 from msgrid_ros.road.levelling import Leveller
@@ -51,6 +52,31 @@ def test_a_barrier_beyond_a_crest_is_not_road(width):
     assert judged >= 3
 
 
+@pytest.mark.parametrize("width", [8, 13])
+@pytest.mark.parametrize("ends", ["behind near walls", "between houses"])
+def test_nor_is_one_whose_ends_are_hidden(width, ends):
+    for x in range(34, 52, 2):
+        ahead, aside, size = x - 3, width / 2 + 4, (12, 8, 7)
+        if ends == "behind near walls":
+            ahead, aside, size = 10, 4.5 * width / x + 2, (0.3, 4, 3)
+        screens = [Placed("wall", ahead, side * aside, size=size) for side in (-1, 1)]
+        points = scan_of(*screens, Placed("wall", x, 0, size=(0.3, width, 0.9)), grade=-3).points
+        barrier = (np.abs(points[:, :2] - (x, 0)) < (0.4, 1.2)).all(axis=1)
+        assert barrier.sum() >= 6 and in_the_way(points)[barrier].all()
+        points = scan_of(*screens).points
+        assert not in_the_way(points)[np.abs(points[:, 1]) < 0.5].any()
+
+
+@given(st.floats(-0.05, 0.05), st.floats(-2, 2), st.floats(-np.pi, np.pi), st.floats(3, 30))
+def test_a_lines_bend_is_measured_at_any_slant_and_bearing(bend, slant, bearing, width):
+    aside = np.linspace(0, width, 60)
+    along = 40 + slant * aside - bend / 2 * aside**2 + np.random.default_rng(0).normal(0, 0.01, 60)
+    x, y = np.cos(bearing), np.sin(bearing)
+    levelled = np.float32((x * along - y * aside, y * along + x * aside))
+    found, error, scatter = fit_bend(levelled, np.arange(60), x, y, 0, width)
+    assert abs(found - bend) < 2 * error < 0.25 / width**2 and scatter < 0.012
+
+
 def test_the_tops_of_far_houses_do_not_lift_the_road_over_a_car():
     """The near hedges hide the houses' feet, and the road gives no returns beyond 25 m."""
     things = [Placed("wall", 14, y, size=(0.5, 2, 1.3)) for y in (-2.2, 2.2)]
@@ -74,6 +100,12 @@ def test_road_that_is_seen_through_a_gap_stays_road():
     scan = scan_of(*(Placed("wall", 12, y, size=(0.3, 6, 2.5)) for y in (-3.4, 3.4)))
     behind = scan.road & (scan.points[:, 0] > 20) & (np.abs(scan.points[:, 1]) < 2)
     assert behind.sum() >= 10 and not in_the_way(scan.points)[behind].any()
+
+
+@pytest.mark.parametrize(("beams", "top", "height"), [(16, 15, 1), (16, 22.5, 1.8), (32, 15, 1.8)])
+def test_a_ray_that_is_lost_does_not_cut_a_coarse_sensors_ring_into_things(beams, top, height):
+    sensor = Sensor(beams, (-top, top), step_deg=0.7, height_m=height)
+    assert not in_the_way(scan_of(sensor=sensor).points).any()
 
 
 @pytest.mark.parametrize("returned", [0.4, 0.2])
