@@ -98,7 +98,7 @@ def cloud_message(types: Types, header: Any, points: np.ndarray) -> Any:
         point_step=records.itemsize,
         row_step=records.nbytes,
         data=data,
-        is_dense=bool(np.isfinite(records["x"] + records["y"] + records["z"]).all()),
+        is_dense=all(np.isfinite(records[axis]).all() for axis in "xyz"),
     )
 
 

@@ -88,4 +88,4 @@ class Collector:
 
 def _motion_is_known(answer: "Answer") -> bool:
     velocities = answer.tracks.velocities
-    return velocities is not None and (not len(velocities) or np.isfinite(velocities).any())
+    return velocities is not None and (not len(velocities) or bool(np.isfinite(velocities).any()))

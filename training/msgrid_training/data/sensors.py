@@ -106,7 +106,8 @@ def spinning(view: tuple[float, float], step_deg: float, elevations: np.ndarray)
 
 
 def draw_height(rng: np.random.Generator) -> float:
-    return rng.uniform(*rng.choice(list(_HEIGHTS_M), p=list(_HEIGHTS_M.values())))
+    band = rng.choice(len(_HEIGHTS_M), p=list(_HEIGHTS_M.values()))
+    return rng.uniform(*list(_HEIGHTS_M)[band])
 
 
 def draw_pattern(view: tuple[float, float], height: float, rng: np.random.Generator) -> Pattern:
@@ -121,7 +122,8 @@ def draw_pattern(view: tuple[float, float], height: float, rng: np.random.Genera
     else:
         degrees = np.arange(-rng.uniform(12, 20), rng.uniform(6, 13), rng.uniform(0.22, 0.45))
     pitch = np.arctan(height / _AIMED_AT_M) * (height > POLE_M) + rng.normal(0, 0.008)
-    pattern = spinning(view, rng.choice([0.18, 0.2, 0.2, 0.33, 0.35]), np.radians(degrees) - pitch)
+    step_deg = float(rng.choice([0.18, 0.2, 0.2, 0.33, 0.35]))
+    pattern = spinning(view, step_deg, np.radians(degrees) - pitch)
     # A spinning sensor that is not quite level rises and falls once in a turn.
     waves, swing = (rng.uniform(10, 200), 0.006) if kind == "solid" else (1, 0.015)
     phases = waves * pattern.bearings + rng.uniform(0, 2 * np.pi)
