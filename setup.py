@@ -44,7 +44,12 @@ setup(
         "test": ["pytest"],  # this makes `colcon test` use pytest
         "train": ["pytorch-lightning>=2.4", "pyyaml>=6", "tensorboard>=2.16", "threadpoolctl>=3"],
         "video": ["imageio-ffmpeg>=0.5"],
-        "las": ["laspy[lazrs]>=2.5"],
+        "las": [
+            'laspy[lazrs]>=2.5; python_version < "3.15"',
+            # laspy's own extra asks for a lazrs that has no wheel for Python 3.15.
+            'laspy>=2.7; python_version >= "3.15"',
+            'lazrs>=0.9; python_version >= "3.15"',
+        ],
         "spconv": ["spconv>=2.3.8"],
         **{f"spconv-{build}": [f"spconv-{build}"] for build in SPCONV_BUILDS},
     },
