@@ -6,6 +6,8 @@ than the top of a bench or of a child's head, so a flat piece that is not the ro
 and nothing is taken for the vehicle that has come since the first clouds.
 """
 
+import math
+
 import numpy as np
 
 from msgrid_ros.boxes import transform_points
@@ -49,13 +51,15 @@ FLANK_M = 0.4
 def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, memories: Memories) -> np.ndarray:
     """(n,) booleans: which of the cells' points are the carrier's own."""
     own, sensors = np.zeros(len(cells.points), bool), ground.sensors
-    low, high = sensors.min(axis=0), sensors.max(axis=0)
-    length, width = sorted((high - low)[:2], reverse=True)
-    if (np.array((length, width, high[2])) > LARGEST_M).any():
+    cos, sin = math.cos(ground.heading), math.sin(ground.heading)
+    axes = np.array(((cos, sin), (-sin, cos)))
+    places = sensors[:, :2] @ axes.T
+    middle, sides = (places.min(axis=0) + places.max(axis=0)) / 2, np.ptp(places, axis=0)
+    if (np.array((sides.max(), sides.min(), sensors[:, Z].max())) > LARGEST_M).any():
         return own
-    if length > 0 and not _road_between(ground, low, high):  # one vehicle carries them all
-        (x, y, _), (along, across, _) = (low + high) / 2, high - low
-        own = inside(cells, np.array([(x, y, 0, along, across, 2 * LARGEST_M[2], 0, 0, 0)]), SKIN_M)
+    if sides.any() and not _road_between(ground, axes, middle, sides):  # one vehicle carries all
+        body = *middle @ axes, 0, *sides, 2 * LARGEST_M[2], 0, 0, ground.heading
+        own = inside(cells, np.array([body]), SKIN_M)
     seats = sensors.astype(np.float32)
     if ground.sought:
         seats = _reseated(cells, seats[0])[None]
@@ -76,12 +80,12 @@ def _reseated(cells: Cells, sensor: np.ndarray) -> np.ndarray:
     return np.append(np.median(points[:, :2], axis=0), points[:, Z].max())
 
 
-def _road_between(ground: Ground, low: np.ndarray, high: np.ndarray) -> bool:
+def _road_between(ground: Ground, axes: np.ndarray, middle: np.ndarray, sides: np.ndarray) -> bool:
     """Whether the middle of the sensors' rectangle shows road, which a vehicle would hide."""
-    (x, y, _), (along, across, _) = (low + high) / 2, (high - low) / 4 + SKIN_M
-    xs, ys = ground.levelled[:2]
-    middle = (np.abs(xs - float(x)) < float(along)) & (np.abs(ys - float(y)) < float(across))
-    return bool(np.count_nonzero(middle & ground.road) >= ROAD_POINTS)
+    (xs, ys), within = ground.levelled[:2], ground.road
+    for (a, b), centre, side in zip(axes.tolist(), middle.tolist(), sides.tolist(), strict=True):
+        within = within & (np.abs(a * xs + b * ys - centre) < side / 4 + SKIN_M)
+    return bool(np.count_nonzero(within) >= ROAD_POINTS)
 
 
 def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -> np.ndarray:

@@ -43,13 +43,13 @@ class Columns(NamedTuple):
     """(C,)."""
 
 
-def stand_columns(xyz: np.ndarray, up: np.ndarray) -> Columns:
-    """Divide (3, S) points into columns that run along `up`."""
-    return Columns(*_columns(xyz, up))
+def stand_columns(xyz: np.ndarray, up: np.ndarray, per_m: float = 1.0) -> Columns:
+    """Divide (3, S) points into columns that run along `up`, so many to a metre."""
+    return Columns(*_columns(xyz, up, F(per_m)))
 
 
 @jit.serial
-def _columns(xyz: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _columns(xyz: np.ndarray, up: np.ndarray, per_m: float) -> tuple[np.ndarray, np.ndarray]:
     xs, ys, zs = xyz[0], xyz[1], xyz[2]
     nx, ny, nz = F(up[0]), F(up[1]), F(up[2])
     ax, ay, az = (F(0), nz, -ny) if abs(nx) < 0.9 else (ny, -nx, F(0))
@@ -58,8 +58,8 @@ def _columns(xyz: np.ndarray, up: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     bx, by, bz = ny * az - nz * ay, nz * ax - nx * az, nx * ay - ny * ax
     cells, heights = np.empty(len(xs), np.uint16), np.empty(len(xs), np.float32)
     for n in range(len(xs)):
-        u = ax * xs[n] + ay * ys[n] + az * zs[n] + F(COLUMNS / 2)
-        v = bx * xs[n] + by * ys[n] + bz * zs[n] + F(COLUMNS / 2)
+        u = (ax * xs[n] + ay * ys[n] + az * zs[n]) * per_m + F(COLUMNS / 2)
+        v = (bx * xs[n] + by * ys[n] + bz * zs[n]) * per_m + F(COLUMNS / 2)
         u, v = min(max(u, F(0)), F(COLUMNS - 1)), min(max(v, F(0)), F(COLUMNS - 1))
         cells[n] = np.int32(u) * COLUMNS + np.int32(v)
         heights[n] = nx * xs[n] + ny * ys[n] + nz * zs[n]

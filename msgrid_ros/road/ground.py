@@ -39,6 +39,8 @@ class Ground(NamedTuple):
     """As in `Footing`."""
     sought: bool = False
     """As in `View`."""
+    heading: float = 0.0
+    """As in `View`."""
 
 
 def survey(
@@ -69,10 +71,13 @@ def survey_view(view: View, band: tuple[float, float]) -> Ground:
     sensors = transform_points(view.sensors, levelling)
     levelling[:3, 3] = 0, 0, mounting.sensor_height
     measured = measure(points, levelling, view.slope, band, view.guessed)
+    if not mounting.measured:
+        measured.road[:] = False
     return Ground(
         mounting=mounting,
         sensors=sensors,
         guessed=view.guessed,
         sought=view.sought,
+        heading=view.heading,
         **measured._asdict(),
     )

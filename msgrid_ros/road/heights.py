@@ -49,7 +49,7 @@ def measure(
 ) -> Measured:
     """Fit the road to (N, 4) points, and measure them against it.
 
-    `tilt` is the levelled ground's slope at the origin, or None if the cloud shows no ground. Then
+    `tilt` is the levelled ground's slope at the origin, or None if no ground was seen. Then
     the road is flat, unless the cloud was `filtered`: that road runs under the lowest points.
     """
     threads = min(workers(4 * len(points)), _MAX_THREADS)
@@ -66,7 +66,7 @@ def measure(
     if not filtered:
         lines = lone_lines(levelled, bins, lowest, surface, levelling[2, 3], ROAD_M[1])
         levelled[3, lines], road[lines] = ROAD_M[1], False
-    return Measured(kept, road if tilt else np.zeros_like(road), usable, surface, levelled, indices)
+    return Measured(kept, road, usable, surface, levelled, indices)
 
 
 @jit.parallel

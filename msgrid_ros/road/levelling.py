@@ -19,7 +19,7 @@ from msgrid_ros.road.agreement import Agreement
 from msgrid_ros.road.centring import centred, to_cube
 from msgrid_ros.road.choice import SAME_HEIGHT_M, Judge, far_more, same_ground
 from msgrid_ros.road.columns import SLAB_M
-from msgrid_ros.road.readings import PATCH_M2, STEEPEST, Reading, sunken_share
+from msgrid_ros.road.readings import ANY_TILT, PATCH_M2, STEEPEST, Reading, sunken_share
 from msgrid_ros.road.sight import Sight, look, look_from_origin
 from msgrid_ros.road.view import Footing, View, view_on
 
@@ -60,7 +60,7 @@ class Leveller:
         matrix = checks.to_base(to_base)
         base, ego_box = None if matrix is None else np.linalg.inv(matrix), self._carrier(matrix)
         sight = self._last = look(cloud, ego_box, known, base, self._last)
-        view = partial(view_on, cloud, ego_box, known, sight)
+        view = partial(view_on, cloud, ego_box, known, sight, base=base)
 
         def judge(plane: np.ndarray) -> float:
             return count_objects(view(None, Footing(plane, True, ""))) if count_objects else 0
@@ -90,14 +90,17 @@ class Leveller:
             own = _along(sight, up, source, judge)
             agreed = agreed if agreed is not None and agreed[:3] @ up > STEEPEST else None
 
-        found = None
+        found, counts = None, own and not (up is None and choice.is_bare_overhead(sight, own))
         if agreed is not None and self._outvotes(sight, agreed, own, judge):
-            found = Footing(agreed, False, "earlier clouds", not self._agreement.seen)
+            recalled = self._agreement.seen
+            found = Footing(agreed, False, "earlier clouds", not recalled, recalled)
+            # A wall that fills the view says nothing against the ground, however long it stays.
+            counts = counts and own and abs(own.up @ agreed[:3]) > ANY_TILT
         elif own:
             shown = "the ground" if own.seen else "the lowest points"
             basis = f"{shown} in view, with up from {source}"
             found = Footing(own.plane, own.seen, basis, not own.seen)
-        if own and not (up is None and choice.is_bare_overhead(sight, own)):
+        if own and counts:
             self._agreement.vote(sight, own)
         if self._height is not None:
             return _at_height(sight, found, up, self._height)
@@ -160,7 +163,8 @@ def _at_height(
     if found:
         plane = np.append(found.plane[:3], height + found.plane[:3] @ sight.viewpoint)
         if same_ground(plane, found.plane):
-            return Footing(plane, found.seen, f"the height setting and {found.basis}")
+            basis = f"the height setting and {found.basis}"
+            return found._replace(plane=plane, basis=basis, guessed=False)
     if up is None:
         up = found.plane[:3] if found and found.seen else _Z
     plane = np.append(up, height + up @ sight.viewpoint)

@@ -49,6 +49,8 @@ DOMINANT = 0.35
 """Where this share of the columns is open ground on one plane, no other reading is expected."""
 PATCH_M2, NEAR_PATCH_M2 = 10.0, 2.0
 """The least bare area that is ground; and that before a hill, which a narrow view cuts short."""
+NARROW, EXACT_M, EXACT_SHARE = 2.0, 0.05, 0.6
+"""Between walls, columns are so many times narrower. This share of the low ones is this exact."""
 FLAT_SCAN_M2 = 100.0
 """A 2D LiDAR's scan is a plane through the sensor with nothing on it, of less than this area."""
 FEET_M = 0.2
@@ -140,6 +142,7 @@ def _read(
     # Between the walls of an alley few columns are bare, but points still crowd onto the plane.
     mostly_bare = areas[OPEN] + areas[COVERED] > 0.45 * areas.sum() or peak > 3
     seen = bool(mostly_bare and counts[OPEN] + counts[COVERED] > PATCH_M2)
+    seen = seen or (height > SLAB_M and _is_floor(sight.xyz, plane))
     if counts[STANDING] < 1 and not (seen and (abs(height) > SLAB_M or area > FLAT_SCAN_M2)):
         return None
 
@@ -150,6 +153,19 @@ def _read(
         dominant=not behind and areas[OPEN] > DOMINANT * weights.sum(),
         standing=counts[STANDING],
     )
+
+
+def _is_floor(xyz: np.ndarray, plane: np.ndarray) -> bool:
+    """Whether a plane is seen between walls, where hardly any whole column is bare.
+
+    Narrower columns are, and unlike what a ground filter leaves, their feet lie exactly on it.
+    """
+    feet, kinds = stand_columns(xyz, plane[:3].copy(), NARROW)
+    feet = feet[:3, kinds != STANDING]
+    heights = np.abs(plane[:3] @ feet + plane[3])
+    exact = heights < EXACT_M
+    columns = np.unique(np.floor(feet[:, exact].T) @ (1, 1e3, 1e6))
+    return len(columns) > PATCH_M2 and exact.sum() > EXACT_SHARE * (heights < 2 * SLAB_M).sum()
 
 
 def _push(

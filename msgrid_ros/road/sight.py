@@ -1,6 +1,7 @@
 """What levelling keeps of a cloud: a sample of its surfaces, and where they were seen from."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,18 +73,21 @@ def look(
         return last._replace(xyz=_in_range(patches, last.viewpoint - anchor), unsought=unsought)
 
     sensor: np.ndarray | None
+    plausible = partial(_may_be_sensor, patches, middle, spread)
+    away = last.viewpoint - anchor if last and last.located and not last.certain else None
     unsought = unsought if last and not last.located else 0
     if sensors is not None:
         sensor = sensors.mean(axis=0) - anchor
     else:
-        away = last.viewpoint - anchor if last and last.located and not last.certain else None
         sensor = _confirm(patches, origin, away)
-        if sensor is None and not (unsought and _may_be_sensor(patches, origin, middle, spread)):
+        if sensor is None and not (unsought and plausible(origin)):
             sensor, unsought = viewpoint.search(patches, middle), 0
+            # The even steps on one near wall fit a sensor far away too.
+            sensor = sensor if sensor is not None and plausible(sensor) else None
     located = sensor is not None
     if sensor is None:
-        guess = middle if base is None else base[:3, 3] - anchor
-        sensor = origin if _may_be_sensor(patches, origin, middle, spread) else guess
+        expected = filter(plausible, (origin,) if away is None else (away, origin))
+        sensor = next(expected, middle if base is None else base[:3, 3] - anchor)
     certain = sensors is not None or (located and _apart(sensor, origin) < SAME_PLACE_M)
     xyz, axes = _in_range(patches, sensor), viewpoint.view_axes(patches, sensor)
     return Sight(xyz, anchor + sensor, located, certain, axes, anchor + middle, unsought)
@@ -161,7 +165,7 @@ def _confirm(patches: Patches, origin: np.ndarray, last: np.ndarray | None) -> n
     return viewpoint.confirm(patches, origin)
 
 
-def _may_be_sensor(patches: Patches, place: np.ndarray, middle: np.ndarray, spread: float) -> bool:
+def _may_be_sensor(patches: Patches, middle: np.ndarray, spread: float, place: np.ndarray) -> bool:
     """Whether a place is near the returns, and they thin out from it as much as from their middle.
 
     A sensor with a narrow view is two or three spreads from that middle.

@@ -1,5 +1,6 @@
 """A cloud as seen from its sensor, with the mounting that levels it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ class Footing(NamedTuple):
     basis: str
     guessed: bool = False
     """Whether only the lowest points of things have told its height."""
+    recalled: bool = False
+    """Whether earlier clouds showed this ground, so that no filter takes the road away."""
 
 
 class View(NamedTuple):
@@ -30,13 +33,15 @@ class View(NamedTuple):
     points are NaN."""
     mounting: Mounting
     slope: tuple[float, float] | None
-    """The levelled ground's dz/dx and dz/dy under the sensor; None if the cloud shows no ground."""
+    """The levelled ground's dz/dx and dz/dy under the sensor; None if no cloud has shown it."""
     sensors: np.ndarray
     """(S, 3) positions of the sensors in the cloud's frame."""
     guessed: bool = False
     """As in `Footing`."""
     sought: bool = False
     """Whether the sensor was found by a search, so that it may be a few decimetres off."""
+    heading: float = 0.0
+    """The angle from the levelled x axis to that of base_link, if that is known."""
 
 
 def view_on(
@@ -46,8 +51,9 @@ def view_on(
     sight: Sight,
     up: np.ndarray | None,
     footing: Footing,
+    base: np.ndarray | None = None,
 ) -> View:
-    """Level a cloud on a footing. `sensors` and `up` are None unless they were given."""
+    """Level a cloud on a footing. `sensors`, `up` and base_link's pose are None unless given."""
     normal = footing.plane[:3]
     offset = footing.plane[3] - normal @ sight.viewpoint
     up = normal if up is None else up
@@ -59,10 +65,13 @@ def view_on(
     mounting = Mounting(
         tuple(up.tolist()), float(height), footing.seen, tuple(sensor.tolist()), footing.basis
     )
-    x, y, z = (mounting.levelling[:3, :3] @ normal).tolist()
-    slope = (-x / z, -y / z) if footing.seen else None
+    turn = mounting.levelling[:3, :3]
+    x, y, z = (turn @ normal).tolist()
+    slope = (-x / z, -y / z) if footing.seen or footing.recalled else None
     sought = not given and bool(sensor.any())
-    return View(centred(cloud, sensor, ego_box), mounting, slope, sensors, footing.guessed, sought)
+    heading = 0.0 if base is None else math.atan2(turn[1] @ base[:3, 0], turn[0] @ base[:3, 0])
+    points = centred(cloud, sensor, ego_box)
+    return View(points, mounting, slope, sensors, footing.guessed, sought, heading)
 
 
 def _sensor(sight: Sight, normal: np.ndarray, offset: float) -> np.ndarray:

@@ -73,6 +73,7 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
         before_r = before_z = stretch = 0.0  # the bin before, and the bare metres up to it
         before = UNUSABLE  # that bin, if it was raised
         linked = was_bare = False
+        begun = count  # the first unlinked seed of those bare metres
         ledge, steepness = UNUSABLE, 0.0  # the first bin past a step up, and how a hill would go on
         for b in range(first, first + RINGS):
             x, y, z = lowest[b, X], lowest[b, Y], lowest[b, Z]
@@ -115,7 +116,10 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 weight = (1.0 if linked else UNLINKED_WEIGHT) * (1 + (r / SPARSE_M) ** 2)
                 kind = LINKED if linked else BARE if likely else DOUBTFUL if bare else STANDING
                 _put(seeds[count], x, y, z, weight, kind)
+                if linked and unbroken:  # the slope that has led here is ground too
+                    _link(seeds[begun:count])
                 count += 1
+            begun = count if linked else begun if unbroken else count - reachable
             if linked or (bare and excess < STEP_M):
                 trend += (z - ground_z - trend * run) / (run + TREND_MEMORY_M)
                 ground_r, ground_z, grade = r, z, grade + excess / (run + GRADE_MEMORY_M)
@@ -190,6 +194,14 @@ def _is_broad(lowest: np.ndarray, standing: np.ndarray, middle: int, step: float
                 break
             breadth, before = breadth + max(width, STEP_M), b
     return breadth >= BROAD_M
+
+
+@jit.inner
+def _link(seeds: np.ndarray) -> None:
+    """Take the likely ones among some seeds for proven."""
+    for seed in seeds:
+        if seed[KIND] == BARE:
+            seed[WEIGHT], seed[KIND] = seed[WEIGHT] / UNLINKED_WEIGHT, LINKED
 
 
 @jit.inner
