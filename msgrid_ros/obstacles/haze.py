@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from msgrid_ros.obstacles.cells import HEIGHT, Cells, X, Y, Z
+from msgrid_ros.obstacles.thin import thin_things
 from msgrid_ros.road.cells import SIZE, cell_of
 from msgrid_ros.road.polar import quarter_turns
 from msgrid_ros.runtime import jit
@@ -64,12 +65,12 @@ def find_haze(cells: Cells, levelled: np.ndarray, sensors: np.ndarray) -> np.nda
     threads = workers(levelled.shape[1])
     for sensor in sensors if len(rows) else ():
         solid[rows] |= _cast_shadows(cells.indices[rows], levelled, sensor, threads)
-    if not wet:
-        drops = np.zeros_like(solid)
-        drops[rows] = ~solid[rows]
-        return drops
-    _judge(points, starts, cells.filled, sensors, solid, angle, least)
-    return ~solid
+    if wet:
+        _judge(points, starts, cells.filled, sensors, solid, angle, least)
+    drops = np.zeros_like(solid)
+    drops[rows] = ~solid[rows]
+    drops[thin_things(cells, np.flatnonzero(drops))] = False
+    return drops
 
 
 @jit.inner

@@ -14,7 +14,7 @@ import numpy.typing as npt
 from msgrid_ros import checks
 from msgrid_ros.detections import Mounting
 from msgrid_ros.errors import MsgridError
-from msgrid_ros.road import choice
+from msgrid_ros.road import choice, platforms
 from msgrid_ros.road.agreement import Agreement
 from msgrid_ros.road.centring import centred, to_cube
 from msgrid_ros.road.choice import SAME_HEIGHT_M, Judge, far_more, same_ground
@@ -22,6 +22,7 @@ from msgrid_ros.road.columns import SLAB_M
 from msgrid_ros.road.readings import ANY_TILT, PATCH_M2, STEEPEST, Reading, sunken_share
 from msgrid_ros.road.sight import Sight, look, look_from_origin
 from msgrid_ros.road.view import Footing, View, view_on
+from msgrid_ros.road.walk import LEDGE_M
 
 MAX_SUNKEN = 0.25
 """A ground that is not seen is wrong if this share of the cloud's columns reaches under it."""
@@ -44,6 +45,8 @@ class Leveller:
         self._ego_box_in_base = checks.ego_box_frame(ego_box_frame) == "base_link"
         self._agreement = Agreement()
         self._last: Sight | None = None
+        self._last_agreed: Sight | None = None
+        """The same, if that cloud was levelled on the settled ground."""
 
     def __call__(
         self,
@@ -90,6 +93,13 @@ class Leveller:
             own = _along(sight, up, source, judge)
             agreed = agreed if agreed is not None and agreed[:3] @ up > STEEPEST else None
 
+        settled = agreed if self._agreement.settled and self._agreement.seen else None
+        before, self._last_agreed = self._last_agreed, None
+        if own and own.seen and settled is not None:
+            own = platforms.road_beside(sight, own, settled)
+            if before and platforms.stood_on_the_road(before, sight, own, settled):
+                own = None
+
         found, counts = None, own and not (up is None and choice.is_bare_overhead(sight, own))
         if agreed is not None and self._outvotes(sight, agreed, own, judge):
             recalled = self._agreement.seen
@@ -100,6 +110,8 @@ class Leveller:
             shown = "the ground" if own.seen else "the lowest points"
             basis = f"{shown} in view, with up from {source}"
             found = Footing(own.plane, own.seen, basis, not own.seen)
+        if found and settled is not None and abs(found.plane[3] - settled[3]) < LEDGE_M:
+            self._last_agreed = sight
         if own and counts:
             self._agreement.vote(sight, own)
         if self._height is not None:

@@ -88,7 +88,7 @@ def read(sight: Sight, axis: np.ndarray, cone: float) -> Reading | None:
 def sunken_share(sight: Sight, plane: np.ndarray) -> float:
     """The share of the columns that reach under a plane."""
     feet = stand_columns(sight.xyz, plane[:3].copy()).feet
-    weights = _nearness(feet[3])
+    weights = nearness(feet[3])
     return float(rests_on(feet, plane)[1] @ weights / (weights.sum() + 1e-9))
 
 
@@ -128,7 +128,7 @@ def _read(
         return None
 
     feet, kinds = columns
-    weights, (on, under) = _nearness(feet[3]), rests_on(feet, plane)
+    weights, (on, under) = nearness(feet[3]), rests_on(feet, plane)
     resting = on * weights
     if sight.located or height > SLAB_M:
         resting /= 1 + (F(GRAZING / max(abs(height), LOWEST_SENSOR_M)) * feet[3]) ** 2
@@ -172,13 +172,13 @@ def _push(
     columns: Columns, axis: np.ndarray, cone: float, lowest: float
 ) -> tuple[np.ndarray, float]:
     """The plane that the most columns rest on, or zeros; and its breadth."""
-    feet, weights = columns.feet, _nearness(columns.feet[3])
+    feet, weights = columns.feet, nearness(columns.feet[3])
     gains = weights * np.where(columns.kinds <= COVERED, GAINS[OPEN], GAINS[STANDING])
     plane = lowest_plane(feet, gains, F(SUNKEN_COST) * weights, axis, cone, lowest)
     return refit(feet, gains, plane) if plane.any() else (plane, 0.0)
 
 
-def _nearness(ranges: np.ndarray) -> np.ndarray:
+def nearness(ranges: np.ndarray) -> np.ndarray:
     falloff = 1 + (ranges / F(NEAR_M)) ** 2
     return 1 / (falloff * np.sqrt(falloff))
 
@@ -205,7 +205,7 @@ def _nearest_ground(feet: np.ndarray, kinds: np.ndarray, broad: np.ndarray) -> n
     A nearer plane must meet the broad one, or it is the roof of a vehicle. And rays must strike it
     steeply, or it is only the lower edge of the view.
     """
-    weights, bare = _nearness(2 * feet[3]) ** 2, kinds <= COVERED
+    weights, bare = nearness(2 * feet[3]) ** 2, kinds <= COVERED
     gains, costs = weights * bare, F(SUNKEN_COST) * weights
     near = lowest_plane(feet, gains, costs, broad[:3].copy(), STEEPEST, LOWEST_SENSOR_M)
     on_near, on_broad = rests_on(feet, near)[0] * bare, rests_on(feet, broad)[0]
@@ -214,5 +214,5 @@ def _nearest_ground(feet: np.ndarray, kinds: np.ndarray, broad: np.ndarray) -> n
     better = meets and own > NEAR_PATCH_M2 and on_near @ gains > 1.5 * on_broad @ gains
     plane, on = (near, on_near) if better else (broad, on_broad * bare)
     first = feet[3].min(where=on > 0, initial=2 * NEAR_M)  # how far off the ground comes into view
-    weights = _nearness(feet[3] * F(NEAR_M / max(first, NEAR_M / 2))) ** 2
+    weights = nearness(feet[3] * F(NEAR_M / max(first, NEAR_M / 2))) ** 2
     return refit(feet, weights * (kinds != STANDING), plane)[0]

@@ -36,6 +36,8 @@ LUMP_M = 5.0
 """A sudden, narrow rise is a thing, unless the bare stretch that it is part of is this long."""
 LEDGE_M, PLATEAU_M = 0.25, 15.0
 """Past a higher step, a hill goes on rising. A flat top is a thing's, unless it is this long."""
+FACE_GRADE = 0.3
+"""What rises more steeply right after a step is still a part of that step."""
 DEEP_M = 3.0
 """A narrow line that is this far under the ground's course may be a reflection."""
 OVERHEAD_M = 0.5
@@ -108,7 +110,9 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 linked = linked or (broad and gap < SLOPE_GAP_M[1])
                 likely = gap < (np.inf if broad else SLOPE_GAP_M[0])
                 if stepped and stretch < PLATEAU_M:
-                    if ledge == UNUSABLE or z < lowest[ledge, Z] - STEP_M:
+                    lift = z - lowest[ledge, Z]
+                    on_face = lift > FACE_GRADE * (r - range_of(lowest, ledge))
+                    if ledge == UNUSABLE or lift < -STEP_M or on_face:
                         ledge, steepness = b, (above - LEDGE_M) / (2 * run + STEP_M)
                     if not _climbs(lowest, ledge, after if ledge == b else b, trend, steepness):
                         linked = likely = False
