@@ -27,6 +27,8 @@ DEFAULT_MIN_SCORE = 0.5
 """For weights that name no thresholds of their own."""
 SURE_SCORE = 0.85
 """Boxes with this score fit closely, as few do in an upturned cloud. They show which way is up."""
+SHORT_M = 7.0
+"""Longer ones do not. The walls of a corridor look like a bus either way up."""
 _RAINY_RAYS = 50
 """One in so many ends early in the scan that warms up, since rain has kernels of its own."""
 FAR_ORIGIN_M = 100.0
@@ -118,7 +120,7 @@ class Detector:
 
     def _count_objects(self, view: View) -> float:
         """How many objects the network is sure of, if the cloud is levelled as in this view."""
-        return len(self._sure_boxes(view))
+        return int(np.count_nonzero(self._sure_boxes(view)[:, 3] < SHORT_M))
 
     def _sure_boxes(self, view: View) -> np.ndarray:
         around = Surroundings(observe(view, self.settings), self.clearance)

@@ -51,15 +51,11 @@ FLANK_M = 0.4
 def find_carrier(cells: Cells, haze: np.ndarray, ground: Ground, memories: Memories) -> np.ndarray:
     """(n,) booleans: which of the cells' points are the carrier's own."""
     own, sensors = np.zeros(len(cells.points), bool), ground.sensors
-    cos, sin = math.cos(ground.heading), math.sin(ground.heading)
-    axes = np.array(((cos, sin), (-sin, cos)))
-    places = sensors[:, :2] @ axes.T
-    middle, sides = (places.min(axis=0) + places.max(axis=0)) / 2, np.ptp(places, axis=0)
-    if (np.array((sides.max(), sides.min(), sensors[:, Z].max())) > LARGEST_M).any():
+    body = _rectangle(sensors, ground.heading)
+    if (np.array((body[3:5].max(), body[3:5].min(), sensors[:, Z].max())) > LARGEST_M).any():
         return own
-    if sides.any() and not _road_between(ground, axes, middle, sides):  # one vehicle carries all
-        body = *middle @ axes, 0, *sides, 2 * LARGEST_M[2], 0, 0, ground.heading
-        own = inside(cells, np.array([body]), SKIN_M)
+    if body[3:5].any() and not _road_between(ground, body):  # one vehicle carries them all
+        own = inside(cells, body[None], SKIN_M)
     seats = sensors.astype(np.float32)
     if ground.sought:
         seats = _reseated(cells, seats[0])[None]
@@ -80,12 +76,27 @@ def _reseated(cells: Cells, sensor: np.ndarray) -> np.ndarray:
     return np.append(np.median(points[:, :2], axis=0), points[:, Z].max())
 
 
-def _road_between(ground: Ground, axes: np.ndarray, middle: np.ndarray, sides: np.ndarray) -> bool:
+def _rectangle(sensors: np.ndarray, heading: float | None) -> np.ndarray:
+    """The (9,) box between the sensors: along base_link's heading, or else the smallest one."""
+    places = sensors[:, X] + 1j * sensors[:, Y]
+    headings = np.angle(places[:, None] - places).ravel() if heading is None else [heading]
+    boxes = []
+    for yaw in headings:
+        turned = places * np.exp(-1j * yaw)
+        length, width = np.ptp(turned.real), np.ptp(turned.imag)
+        middle = complex(turned.real.min() + length / 2, turned.imag.min() + width / 2)
+        middle *= np.exp(1j * yaw)
+        boxes.append((middle.real, middle.imag, 0, length, width, 2 * LARGEST_M[2], 0, 0, yaw))
+    return np.array(min(boxes, key=lambda box: box[3] * box[4]))
+
+
+def _road_between(ground: Ground, body: np.ndarray) -> bool:
     """Whether the middle of the sensors' rectangle shows road, which a vehicle would hide."""
-    (xs, ys), within = ground.levelled[:2], ground.road
-    for (a, b), centre, side in zip(axes.tolist(), middle.tolist(), sides.tolist(), strict=True):
-        within = within & (np.abs(a * xs + b * ys - centre) < side / 4 + SKIN_M)
-    return bool(np.count_nonzero(within) >= ROAD_POINTS)
+    (x, y, _, length, width, *_, yaw), (xs, ys) = body.tolist(), ground.levelled[:2]
+    cos, sin, xs, ys = math.cos(yaw), math.sin(yaw), xs - x, ys - y
+    middle = np.abs(cos * xs + sin * ys) < length / 4 + SKIN_M
+    middle &= np.abs(cos * ys - sin * xs) < width / 4 + SKIN_M
+    return bool(np.count_nonzero(middle & ground.road) >= ROAD_POINTS)
 
 
 def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -> np.ndarray:

@@ -130,7 +130,7 @@ def _inside(
     held = np.zeros(len(points), np.bool_)
     for b in range(len(boxes)):
         x, y, z, half, m = boxes[b, X], boxes[b, Y], boxes[b, Z], halves[b], axes[b]
-        inward = min(F(MAX_RANGE_M) / np.sqrt(x * x + y * y), F(1))
+        inward = F(MAX_RANGE_M) / max(np.sqrt(x * x + y * y), F(MAX_RANGE_M))
         reach = np.sqrt(half[X] ** 2 + half[Y] ** 2 + half[Z] ** 2)
         if not np.isfinite(x + y + reach):
             continue

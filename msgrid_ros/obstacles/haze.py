@@ -39,6 +39,8 @@ DEPTH_M = 0.1
 """Along the ray they may always be this far off, which allows for range noise."""
 DOWNSAMPLED_M = 0.12
 """A cloud whose points are all this far apart has lost what tells a surface from drops."""
+CUBE_M, CUBE_POINTS, DENSE_SHARE = 0.3, 15, 0.05
+"""It has under this share of its near points in cubes of this size that hold more than so many."""
 SOLID_SHARE = 0.4
 """Where fewer of the points around are solid, those few are chance meetings of drops."""
 SHADOW_M = 0.25
@@ -54,7 +56,7 @@ def find_haze(cells: Cells, levelled: np.ndarray, sensors: np.ndarray) -> np.nda
     """(n,) booleans: which of the cells' points are drops. `levelled` is the whole cloud."""
     points, starts, sensors = cells.points, cells.starts, sensors.astype(np.float32)
     gaps, ranges = _sample_gaps(points, points.view(np.uint32), starts, sensors)
-    if len(gaps) < _SAMPLE / 8 or np.sort(gaps)[len(gaps) // 4] > DOWNSAMPLED_M:
+    if len(gaps) < _SAMPLE / 8 or _is_downsampled(gaps, levelled):
         return np.zeros(len(points), bool)
     angle, least = np.sort(gaps / ranges)[len(gaps) // 2], np.sort(gaps)[len(gaps) // 32]
     clear = _clear_drops(points, starts, cells.filled, sensors, angle, least)
@@ -71,6 +73,16 @@ def find_haze(cells: Cells, levelled: np.ndarray, sensors: np.ndarray) -> np.nda
     drops[rows] = ~solid[rows]
     drops[thin_things(cells, np.flatnonzero(drops))] = False
     return drops
+
+
+def _is_downsampled(gaps: np.ndarray, levelled: np.ndarray) -> bool:
+    """Wide `gaps` may also come from a coarse sensor in the open. But its near road is dense."""
+    if np.sort(gaps)[len(gaps) // 4] <= DOWNSAMPLED_M:
+        return False
+    near = (np.hypot(levelled[X], levelled[Y]) < CLEAR_M) & ~np.isnan(levelled[HEIGHT])
+    cubes = (1, 1e3, 1e6) @ np.floor(levelled[:3].compress(near, axis=1) / CUBE_M)
+    counts = np.unique(cubes, return_counts=True)[1]
+    return bool(counts[counts > CUBE_POINTS].sum() <= DENSE_SHARE * len(cubes))
 
 
 @jit.inner

@@ -1,5 +1,7 @@
 """The ground that the clouds of one sensor have agreed on."""
 
+from collections import Counter
+
 import numpy as np
 
 from msgrid_ros.road.choice import same_ground
@@ -21,10 +23,16 @@ class Agreement:
         self.seen = False
         """Whether the ground itself was seen, and not only the feet of things."""
         self._plane, self._viewpoint, self._located = np.zeros(4), np.zeros(3), False
+        self._heights: Counter[float] = Counter()
 
     @property
     def settled(self) -> bool:
         return self.lead >= MANY
+
+    @property
+    def usual_height(self) -> float:
+        """The sensor's, in most of the clouds that agreed. The last one's may be off at a crest."""
+        return self._heights.most_common(1)[0][0]
 
     def plane(self, sight: Sight) -> np.ndarray | None:
         """The agreed ground, relative to a cloud's viewpoint."""
@@ -43,5 +51,7 @@ class Agreement:
             self.lead = max(self.lead - 1, 0)
             if self.lead:
                 return
+            self._heights.clear()
+        self._heights[round(float(reading.plane[3]), 1)] += 1
         self.lead, self.seen = min(self.lead + 1, MAX_LEAD), reading.seen
         self._plane, self._viewpoint, self._located = reading.plane, sight.viewpoint, sight.located

@@ -39,7 +39,7 @@ class Ground(NamedTuple):
     """As in `Footing`."""
     sought: bool = False
     """As in `View`."""
-    heading: float = 0.0
+    heading: float | None = None
     """As in `View`."""
 
 

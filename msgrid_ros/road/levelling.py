@@ -26,6 +26,7 @@ from msgrid_ros.road.walk import LEDGE_M
 
 MAX_SUNKEN = 0.25
 """A ground that is not seen is wrong if this share of the cloud's columns reaches under it."""
+SLANTED = np.cos(np.radians(20))
 _Z = np.array((0.0, 0.0, 1.0))
 
 
@@ -45,7 +46,7 @@ class Leveller:
         self._ego_box_in_base = checks.ego_box_frame(ego_box_frame) == "base_link"
         self._agreement = Agreement()
         self._last: Sight | None = None
-        self._last_agreed: Sight | None = None
+        self._last_settled: Sight | None = None
         """The same, if that cloud was levelled on the settled ground."""
 
     def __call__(
@@ -94,25 +95,25 @@ class Leveller:
             agreed = agreed if agreed is not None and agreed[:3] @ up > STEEPEST else None
 
         settled = agreed if self._agreement.settled and self._agreement.seen else None
-        before, self._last_agreed = self._last_agreed, None
         if own and own.seen and settled is not None:
-            own = platforms.road_beside(sight, own, settled)
-            if before and platforms.stood_on_the_road(before, sight, own, settled):
-                own = None
-
-        found, counts = None, own and not (up is None and choice.is_bare_overhead(sight, own))
+            own = platforms.without_platform(
+                sight, own, settled, self._agreement.usual_height, self._last_settled
+            )
+        found = None
         if agreed is not None and self._outvotes(sight, agreed, own, judge):
             recalled = self._agreement.seen
             found = Footing(agreed, False, "earlier clouds", not recalled, recalled)
             # A wall that fills the view says nothing against the ground, however long it stays.
-            counts = counts and own and abs(own.up @ agreed[:3]) > ANY_TILT
+            # And a reading that is much like the ground must not move it.
+            if own and (abs(own.up @ agreed[:3]) < ANY_TILT or same_ground(own.plane, agreed)):
+                own = None
         elif own:
             shown = "the ground" if own.seen else "the lowest points"
             basis = f"{shown} in view, with up from {source}"
             found = Footing(own.plane, own.seen, basis, not own.seen)
-        if found and settled is not None and abs(found.plane[3] - settled[3]) < LEDGE_M:
-            self._last_agreed = sight
-        if own and counts:
+        kept = found and settled is not None and abs(found.plane[3] - settled[3]) < LEDGE_M
+        self._last_settled = sight if kept else None
+        if own and not (up is None and choice.is_bare_overhead(sight, own)):
             self._agreement.vote(sight, own)
         if self._height is not None:
             return _at_height(sight, found, up, self._height)
@@ -129,9 +130,10 @@ class Leveller:
         """Whether the ground of earlier clouds is to be trusted over a cloud's own reading."""
         if own and (own.seen or not self._agreement.seen):
             turned = own.up @ agreed[:3] < STEEPEST
-            # A small plane above the agreed one may be the top of a hedge, or of the traffic.
-            raised = own.plane[3] < agreed[3] - SAME_HEIGHT_M and own.evidence < 3 * PATCH_M2
-            if not (self._agreement.settled and (turned or raised)):
+            # A small plane above the agreed one may be the top of a hedge, or of the traffic. A
+            # small one at a slant may be no more than two beams' lines.
+            odd = own.plane[3] < agreed[3] - SAME_HEIGHT_M or own.up @ agreed[:3] < SLANTED
+            if not (self._agreement.settled and (turned or (odd and own.evidence < 3 * PATCH_M2))):
                 return False
         if sunken_share(sight, agreed) > MAX_SUNKEN:
             return False

@@ -18,7 +18,19 @@ SHARE = 0.4
 """Of the area that rests on the reading. So much proves that another plane is in view."""
 
 
-def road_beside(sight: Sight, own: Reading, agreed: np.ndarray) -> Reading:
+def without_platform(
+    sight: Sight, own: Reading, agreed: np.ndarray, usual_height: float, before: Sight | None
+) -> Reading | None:
+    """A cloud's reading, the road beside it if it is a platform, or None if only that is in view.
+
+    `before` is the last cloud's sight, if that was levelled on the `agreed` ground.
+    """
+    own = _road_beside(sight, own, agreed)
+    raised = own.plane[3] < min(agreed[3], usual_height) - LEDGE_M
+    return None if raised and before and _stood_on_the_road(before, sight, own.plane) else own
+
+
+def _road_beside(sight: Sight, own: Reading, agreed: np.ndarray) -> Reading:
     """The agreed ground as this cloud shows it, if `own` lies on a platform or across its edge."""
     if own.plane[3] > agreed[3] - RAISED_M:
         return own
@@ -30,16 +42,15 @@ def road_beside(sight: Sight, own: Reading, agreed: np.ndarray) -> Reading:
     return own._replace(plane=road) if differs and nearer and area > SHARE * own_area else own
 
 
-def stood_on_the_road(before: Sight, sight: Sight, own: Reading, agreed: np.ndarray) -> bool:
-    """Whether a raised plane was already in the cloud `before`, which had the agreed ground.
+def _stood_on_the_road(before: Sight, sight: Sight, plane: np.ndarray) -> bool:
+    """Whether a raised plane lies to one side, and was already in the cloud before.
 
-    If the sensor had been lowered instead, the plane would be new.
+    It would be new if the sensor had been lowered, and all round if the vehicle stood on it.
     """
-    if own.plane[3] > agreed[3] - LEDGE_M:
-        return False
-    both = (_bare_feet(each, own.plane) for each in (before, sight))
-    then, now = (rests_on(feet, own.plane)[0] @ weights for feet, weights in both)
-    return bool(then > SHARE * now)
+    (old, old_weights), (feet, weights) = _bare_feet(before, plane), _bare_feet(sight, plane)
+    then, now = rests_on(old, plane)[0] @ old_weights, rests_on(feet, plane)[0] * weights
+    aside = np.linalg.norm((feet[:3] + plane[3] * plane[:3, None]) / feet[3] @ now)
+    return bool(min(then, aside) > SHARE * now.sum())
 
 
 def _bare_feet(sight: Sight, plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

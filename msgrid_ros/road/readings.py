@@ -29,6 +29,8 @@ F: Any = np.float32
 PARALLEL, STEEPEST, ANY_TILT = np.cos(np.radians((8, 32, 56))).tolist()
 """Cosines: between two normals that count as one; between the ground's normal and a known up; and
 between any direction and the nearest of six sides."""
+STRAYED = 0.15
+"""A fit that ends farther outside its cone, in cosine, has slid onto a wall."""
 LOWEST_SENSOR_M = 0.1
 NEAR_M = 12.0
 """Columns count less and less beyond this range, where a road is no longer one plane."""
@@ -124,7 +126,7 @@ def _read(
         columns = stand_columns(sight.xyz, plane[:3].copy())
         plane, breadth = _push(columns, axis, cone, lowest)
     height = plane[3]
-    if not plane.any() or height < lowest:
+    if plane[:3] @ axis < min(cone, STEEPEST) - STRAYED or height < lowest:
         return None
 
     feet, kinds = columns
@@ -141,8 +143,8 @@ def _read(
     distance, peak = _profile(sight.xyz, plane)
     # Between the walls of an alley few columns are bare, but points still crowd onto the plane.
     mostly_bare = areas[OPEN] + areas[COVERED] > 0.45 * areas.sum() or peak > 3
-    seen = bool(mostly_bare and counts[OPEN] + counts[COVERED] > PATCH_M2)
-    seen = seen or (height > SLAB_M and _is_floor(sight.xyz, plane))
+    wide = mostly_bare and counts[OPEN] + counts[COVERED] > PATCH_M2
+    seen = bool(wide or (height > SLAB_M and _is_floor(sight.xyz, plane)))
     if counts[STANDING] < 1 and not (seen and (abs(height) > SLAB_M or area > FLAT_SCAN_M2)):
         return None
 

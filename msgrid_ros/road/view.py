@@ -40,7 +40,7 @@ class View(NamedTuple):
     """As in `Footing`."""
     sought: bool = False
     """Whether the sensor was found by a search, so that it may be a few decimetres off."""
-    heading: float = 0.0
+    heading: float | None = None
     """The angle from the levelled x axis to that of base_link, if that is known."""
 
 
@@ -69,7 +69,7 @@ def view_on(
     x, y, z = (turn @ normal).tolist()
     slope = (-x / z, -y / z) if footing.seen or footing.recalled else None
     sought = not given and bool(sensor.any())
-    heading = 0.0 if base is None else math.atan2(turn[1] @ base[:3, 0], turn[0] @ base[:3, 0])
+    heading = None if base is None else math.atan2(turn[1] @ base[:3, 0], turn[0] @ base[:3, 0])
     points = centred(cloud, sensor, ego_box)
     return View(points, mounting, slope, sensors, footing.guessed, sought, heading)
 

@@ -36,8 +36,8 @@ LUMP_M = 5.0
 """A sudden, narrow rise is a thing, unless the bare stretch that it is part of is this long."""
 LEDGE_M, PLATEAU_M = 0.25, 15.0
 """Past a higher step, a hill goes on rising. A flat top is a thing's, unless it is this long."""
-FACE_GRADE = 0.3
-"""What rises more steeply right after a step is still a part of that step."""
+FACE_M = 0.8
+"""Beams may strike the face of a step, so what rises within this distance is a part of it."""
 DEEP_M = 3.0
 """A narrow line that is this far under the ground's course may be a reflection."""
 OVERHEAD_M = 0.5
@@ -110,11 +110,13 @@ def walk_outward(lowest: np.ndarray, standing: np.ndarray, tilt: tuple, eye: flo
                 linked = linked or (broad and gap < SLOPE_GAP_M[1])
                 likely = gap < (np.inf if broad else SLOPE_GAP_M[0])
                 if stepped and stretch < PLATEAU_M:
-                    lift = z - lowest[ledge, Z]
-                    on_face = lift > FACE_GRADE * (r - range_of(lowest, ledge))
-                    if ledge == UNUSABLE or lift < -STEP_M or on_face:
-                        ledge, steepness = b, (above - LEDGE_M) / (2 * run + STEP_M)
-                    if not _climbs(lowest, ledge, after if ledge == b else b, trend, steepness):
+                    if ledge == UNUSABLE or (b > ledge and z < lowest[ledge, Z] - STEP_M):
+                        ledge, steepness = (
+                            _past_face(lowest, b),
+                            (above - LEDGE_M) / (2 * run + STEP_M),
+                        )
+                    far = b if b > ledge else _next_filled(lowest, ledge)
+                    if not _climbs(lowest, ledge, far, trend, steepness):
                         linked = likely = False
             if reachable:
                 weight = (1.0 if linked else UNLINKED_WEIGHT) * (1 + (r / SPARSE_M) ** 2)
@@ -154,6 +156,15 @@ def _next_filled(lowest: np.ndarray, b: int) -> int:
         if lowest[after, Z] < np.inf:
             return after
     return UNUSABLE
+
+
+@jit.inner
+def _past_face(lowest: np.ndarray, b: int) -> int:
+    """The sector's last bin with a point within `FACE_M` of this one's."""
+    end, after = range_of(lowest, b) + FACE_M, _next_filled(lowest, b)
+    while after != UNUSABLE and range_of(lowest, after) < end:
+        b, after = after, _next_filled(lowest, after)
+    return b
 
 
 @jit.inner

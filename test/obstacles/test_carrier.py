@@ -127,6 +127,24 @@ def test_real_roofs_and_bonnets_are_nothing(data, name):
     assert (own & points[:, :3].any(axis=1)).sum() > 10 and not found.occupied[own].any()
 
 
+@pytest.mark.parametrize("yaw", [0, 0.5, -0.8, 2.3])
+@pytest.mark.parametrize("knows_base", [False, True])
+def test_the_rectangle_between_sensors_turns_with_the_vehicle(knows_base, yaw):
+    person, places = Placed("pedestrian", 0.7, 0), np.array([(0, 1.4, 2.2), (0, -1.4, 2.2)])
+    sensors = [Sensor(32, (-30, 10), step_deg=0.4, height_m=z, y_m=y) for _, y, z in places]
+    scans = [scan_of(person, sensor=sensor) for sensor in sensors]
+    points = np.vstack([s.points[:, :3] + place for s, place in zip(scans, places, strict=True)])
+    cab = np.array([(0, y, z) for y in np.linspace(-1, 1, 40) for z in np.linspace(0.5, 2, 30)])
+    points, turn = np.vstack((points, cab)), mounting(yaw=yaw)
+    found = Detector(NETWORK, "cpu")(
+        transform_points(points, turn),
+        sensors=transform_points(places, turn),
+        to_base=turn.T if knows_base else None,
+    )
+    assert found.occupied[: -len(cab)][points[: -len(cab), 2] > 0.3].mean() > 0.9
+    assert not found.occupied[-len(cab) :].any()
+
+
 def occupied(points, memories=None):
     return Surroundings(survey(points, (0, 0)), None, memories).obstacles(np.empty((0, 9)))[1]
 
