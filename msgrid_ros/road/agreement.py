@@ -1,6 +1,6 @@
 """The ground that the clouds of one sensor have agreed on."""
 
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 
@@ -23,7 +23,7 @@ class Agreement:
         self.seen = False
         """Whether the ground itself was seen, and not only the feet of things."""
         self._plane, self._viewpoint, self._located = np.zeros(4), np.zeros(3), False
-        self._heights: Counter[float] = Counter()
+        self._heights: defaultdict[float, float] = defaultdict(float)
 
     @property
     def settled(self) -> bool:
@@ -32,7 +32,7 @@ class Agreement:
     @property
     def usual_height(self) -> float:
         """The sensor's, in most of the clouds that agreed. The last one's may be off at a crest."""
-        return self._heights.most_common(1)[0][0]
+        return max(self._heights, key=self._heights.__getitem__)
 
     def plane(self, sight: Sight) -> np.ndarray | None:
         """The agreed ground, relative to a cloud's viewpoint."""
@@ -43,6 +43,9 @@ class Agreement:
             return self._plane  # the frame is fixed to the world, and the sensor drives through it
         return np.append(self._plane[:3], self._plane[3] + self._plane[:3] @ moved)
 
+    def count_height(self, reading: Reading, weight: float) -> None:
+        self._heights[round(float(reading.plane[3]), 1)] += weight
+
     def vote(self, sight: Sight, reading: Reading) -> None:
         if self.seen and not reading.seen:
             return
@@ -52,6 +55,6 @@ class Agreement:
             if self.lead:
                 return
             self._heights.clear()
-        self._heights[round(float(reading.plane[3]), 1)] += 1
+        self.count_height(reading, 1)
         self.lead, self.seen = min(self.lead + 1, MAX_LEAD), reading.seen
         self._plane, self._viewpoint, self._located = reading.plane, sight.viewpoint, sight.located

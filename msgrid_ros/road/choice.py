@@ -38,8 +38,9 @@ ROOM_M = 12.0
 """In a room, nine tenths of the surfaces are within this range."""
 HALL_FLOOR_M, OUTDOOR_SHARE = 3.0, 0.02
 """A hall's floor is at most this far under a sensor. Outdoors, this share of things is farther."""
-NEAR_WALL_M = 2.5
-"""A wall that is nearer can hide all the road."""
+ALONG_WALL, POLE_M = (0.7, 0.35), 4.5
+"""The mean ray runs along a wall by less than the first share. A sensor that is this far from its
+ground may be on a pole and look steeply down, so then it is the second."""
 _Z = np.array((0.0, 0.0, 1.0))
 
 
@@ -85,13 +86,16 @@ def choose(sight: Sight, judge: Judge | None, expected: np.ndarray | None) -> Re
 def _borne_out(sight: Sight, reading: Reading, judge: Judge) -> bool:
     """Whether a reading that a room without a floor would give too has more to speak for it.
 
-    A ceiling looks like an inverted sensor's floor, and a near wall like the floor of a sensor that
+    A ceiling looks like an inverted sensor's floor, and a wall like the floor of a sensor that
     looks down, so those take a road user. The clutter of any room has some lowest points in one
     plane, and so have its walls' tops. So without ground in view, it takes more of them, or more
     objects, in a room or if z is not up.
     """
     if reading.seen:
-        wall = _is_sideways(sight, reading) and reading.plane[3] < NEAR_WALL_M
+        # A search that has only one bare plane to go by may put the sensor anywhere.
+        lost, z_is_up = not sight.certain and reading.standing < 3, reading.up[2] > ANY_TILT
+        wall = may_be_wall(sight, reading) and (lost or not z_is_up)
+        wall |= lost and abs(reading.up[2]) < ANY_TILT / 2
         return not (wall or _may_be_ceiling(sight, reading)) or judge(reading.plane) > 0
     outdoors = np.percentile(np.linalg.norm(sight.xyz, axis=0), 90) > ROOM_M
     doubt = 1 if outdoors and reading.up[2] > PARALLEL else 3
@@ -111,9 +115,12 @@ def _may_be_ceiling(sight: Sight, reading: Reading) -> bool:
     return bool(np.count_nonzero(reading.up @ sight.xyz > HALL_FLOOR_M) <= OUTDOOR_SHARE * things)
 
 
-def _is_sideways(sight: Sight, reading: Reading) -> bool:
-    """Whether a plane is upright, by both the frame's z and the field of view."""
-    return bool(abs(reading.up[2]) < ANY_TILT / 2 and abs(reading.up @ sight.axes[0]) < PARALLEL)
+def may_be_wall(sight: Sight, reading: Reading) -> bool:
+    """Whether the sensor faces a plane. A road lies along its view, or all round its axis."""
+    rays = sight.xyz / (np.linalg.norm(sight.xyz, axis=0) + 1e-6)
+    along = np.linalg.norm(np.cross(rays.mean(axis=1), reading.up))
+    most = ALONG_WALL[int(reading.plane[3] > POLE_M)]
+    return bool(along < most and abs(reading.up @ sight.axes[0]) < ANY_TILT)
 
 
 def _is_overhead(reading: Reading) -> bool:
@@ -144,7 +151,8 @@ def _odds(sight: Sight, up: np.ndarray) -> float:
 
 
 def _score(sight: Sight, reading: Reading) -> float:
-    if _is_sideways(sight, reading) and reading.standing < 3:
+    sideways = abs(reading.up[2]) < ANY_TILT / 2 and abs(reading.up @ sight.axes[0]) < PARALLEL
+    if sideways and reading.standing < 3:
         return 0.0  # a bare wall
     return reading.evidence * _odds(sight, reading.up) * (1 if reading.seen else UNSEEN_ODDS)
 

@@ -14,15 +14,15 @@ import numpy.typing as npt
 from msgrid_ros import checks
 from msgrid_ros.detections import Mounting
 from msgrid_ros.errors import MsgridError
-from msgrid_ros.road import choice, platforms
+from msgrid_ros.road import choice
 from msgrid_ros.road.agreement import Agreement
 from msgrid_ros.road.centring import centred, to_cube
 from msgrid_ros.road.choice import SAME_HEIGHT_M, Judge, far_more, same_ground
 from msgrid_ros.road.columns import SLAB_M
-from msgrid_ros.road.readings import ANY_TILT, PATCH_M2, STEEPEST, Reading, sunken_share
+from msgrid_ros.road.platforms import Platforms
+from msgrid_ros.road.readings import PATCH_M2, STEEPEST, Reading, shows_some, sunken_share
 from msgrid_ros.road.sight import Sight, look, look_from_origin
 from msgrid_ros.road.view import Footing, View, view_on
-from msgrid_ros.road.walk import LEDGE_M
 
 MAX_SUNKEN = 0.25
 """A ground that is not seen is wrong if this share of the cloud's columns reaches under it."""
@@ -45,9 +45,8 @@ class Leveller:
         self._ego_box = None if box is None else to_cube(box)
         self._ego_box_in_base = checks.ego_box_frame(ego_box_frame) == "base_link"
         self._agreement = Agreement()
+        self._platforms = Platforms(self._agreement)
         self._last: Sight | None = None
-        self._last_settled: Sight | None = None
-        """The same, if that cloud was levelled on the settled ground."""
 
     def __call__(
         self,
@@ -94,25 +93,15 @@ class Leveller:
             own = _along(sight, up, source, judge)
             agreed = agreed if agreed is not None and agreed[:3] @ up > STEEPEST else None
 
-        settled = agreed if self._agreement.settled and self._agreement.seen else None
-        if own and own.seen and settled is not None:
-            own = platforms.without_platform(
-                sight, own, settled, self._agreement.usual_height, self._last_settled
-            )
-        found = None
+        found, own = None, self._platforms.road(sight, own, agreed)
         if agreed is not None and self._outvotes(sight, agreed, own, judge):
-            recalled = self._agreement.seen
-            found = Footing(agreed, False, "earlier clouds", not recalled, recalled)
-            # A wall that fills the view says nothing against the ground, however long it stays.
-            # And a reading that is much like the ground must not move it.
-            if own and (abs(own.up @ agreed[:3]) < ANY_TILT or same_ground(own.plane, agreed)):
-                own = None
+            recalled = self._agreement.seen and shows_some(sight, agreed)
+            found = Footing(agreed, False, "earlier clouds", not self._agreement.seen, recalled)
+            own = None if own and _says_nothing(sight, own, agreed) else own
         elif own:
             shown = "the ground" if own.seen else "the lowest points"
             basis = f"{shown} in view, with up from {source}"
             found = Footing(own.plane, own.seen, basis, not own.seen)
-        kept = found and settled is not None and abs(found.plane[3] - settled[3]) < LEDGE_M
-        self._last_settled = sight if kept else None
         if own and not (up is None and choice.is_bare_overhead(sight, own)):
             self._agreement.vote(sight, own)
         if self._height is not None:
@@ -130,10 +119,9 @@ class Leveller:
         """Whether the ground of earlier clouds is to be trusted over a cloud's own reading."""
         if own and (own.seen or not self._agreement.seen):
             turned = own.up @ agreed[:3] < STEEPEST
-            # A small plane above the agreed one may be the top of a hedge, or of the traffic. A
-            # small one at a slant may be no more than two beams' lines.
-            odd = own.plane[3] < agreed[3] - SAME_HEIGHT_M or own.up @ agreed[:3] < SLANTED
-            if not (self._agreement.settled and (turned or (odd and own.evidence < 3 * PATCH_M2))):
+            # A small plane above the agreed one may be the top of a hedge, or of the traffic.
+            raised = own.plane[3] < agreed[3] - SAME_HEIGHT_M and own.evidence < 3 * PATCH_M2
+            if not (self._agreement.settled and (turned or raised or _is_scrap(own, agreed))):
                 return False
         if sunken_share(sight, agreed) > MAX_SUNKEN:
             return False
@@ -158,6 +146,18 @@ def upright_view(points: np.ndarray) -> View:
     own = choice.along(sight, _Z)
     plane, seen = (own.plane, own.seen) if own else (np.append(_Z, assumed.height), False)
     return view_on(points, None, np.zeros((1, 3)), sight, None, Footing(plane, seen, assumed.basis))
+
+
+def _is_scrap(own: Reading, agreed: np.ndarray) -> bool:
+    """Whether a reading is a small plane at a slant, which may be no more than two beams' lines."""
+    return bool(own.up @ agreed[:3] < SLANTED and own.evidence < PATCH_M2 / 2)
+
+
+def _says_nothing(sight: Sight, own: Reading, agreed: np.ndarray) -> bool:
+    """Whether an outvoted reading gets no vote, however long the vehicle waits before it."""
+    if own.up @ agreed[:3] < STEEPEST:
+        return choice.may_be_wall(sight, own)
+    return _is_scrap(own, agreed)
 
 
 def _along(sight: Sight, up: np.ndarray, source: str, judge: Judge | None) -> Reading | None:

@@ -51,8 +51,11 @@ DOMINANT = 0.35
 """Where this share of the columns is open ground on one plane, no other reading is expected."""
 PATCH_M2, NEAR_PATCH_M2 = 10.0, 2.0
 """The least bare area that is ground; and that before a hill, which a narrow view cuts short."""
-NARROW, EXACT_M, EXACT_SHARE = 2.0, 0.05, 0.6
-"""Between walls, columns are so many times narrower. This share of the low ones is this exact."""
+NARROW = 2.0
+"""Between walls hardly a column is bare, so some are made this many times narrower."""
+EXACT_M, EXACT_SHARE, STRAY_SHARE = 0.05, 0.6, 0.1
+"""Of the low feet of such bare columns, this share lies this exactly on a floor. For each of those,
+less than the last share of a foot lies under it."""
 FLAT_SCAN_M2 = 100.0
 """A 2D LiDAR's scan is a plane through the sensor with nothing on it, of less than this area."""
 FEET_M = 0.2
@@ -92,6 +95,13 @@ def sunken_share(sight: Sight, plane: np.ndarray) -> float:
     feet = stand_columns(sight.xyz, plane[:3].copy()).feet
     weights = nearness(feet[3])
     return float(rests_on(feet, plane)[1] @ weights / (weights.sum() + 1e-9))
+
+
+def shows_some(sight: Sight, plane: np.ndarray) -> bool:
+    """Whether a little bare ground lies on a plane. A ground filter would have left none."""
+    feet, heights, bare = _narrow_columns(sight.xyz, plane)
+    on = bare & (np.abs(heights) < SLAB_M / 2)
+    return bool(on @ nearness(feet[3]) > NEAR_PATCH_M2 * NARROW**2)
 
 
 def count_objects(sight: Sight, plane: np.ndarray) -> float:
@@ -144,7 +154,8 @@ def _read(
     # Between the walls of an alley few columns are bare, but points still crowd onto the plane.
     mostly_bare = areas[OPEN] + areas[COVERED] > 0.45 * areas.sum() or peak > 3
     wide = mostly_bare and counts[OPEN] + counts[COVERED] > PATCH_M2
-    seen = bool(wide or (height > SLAB_M and _is_floor(sight.xyz, plane)))
+    walled = counts[STANDING] > PATCH_M2 and height > SLAB_M and plane[2] > ANY_TILT
+    seen = bool(wide or (walled and _is_floor(sight.xyz, plane)))
     if counts[STANDING] < 1 and not (seen and (abs(height) > SLAB_M or area > FLAT_SCAN_M2)):
         return None
 
@@ -158,16 +169,19 @@ def _read(
 
 
 def _is_floor(xyz: np.ndarray, plane: np.ndarray) -> bool:
-    """Whether a plane is seen between walls, where hardly any whole column is bare.
+    """Whether a plane is seen between walls. What a ground filter leaves is not so flat, unless
+    it is the top of a thing, and then other things reach lower."""
+    feet, heights, bare = _narrow_columns(xyz, plane)
+    exact, low = (bare & (np.abs(heights) < limit) for limit in (EXACT_M, 2 * SLAB_M))
+    columns = np.unique(np.floor(feet[:3, exact].T) @ (1, 1e3, 1e6))
+    least = max(EXACT_SHARE * low.sum(), np.sum(heights < -SLAB_M) / STRAY_SHARE)
+    return len(columns) > PATCH_M2 and exact.sum() > least
 
-    Narrower columns are, and unlike what a ground filter leaves, their feet lie exactly on it.
-    """
+
+def _narrow_columns(xyz: np.ndarray, plane: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Their feet, the heights of those above a plane, and whether nothing stands in each."""
     feet, kinds = stand_columns(xyz, plane[:3].copy(), NARROW)
-    feet = feet[:3, kinds != STANDING]
-    heights = np.abs(plane[:3] @ feet + plane[3])
-    exact = heights < EXACT_M
-    columns = np.unique(np.floor(feet[:, exact].T) @ (1, 1e3, 1e6))
-    return len(columns) > PATCH_M2 and exact.sum() > EXACT_SHARE * (heights < 2 * SLAB_M).sum()
+    return feet, plane[:3] @ feet[:3] + plane[3], kinds != STANDING
 
 
 def _push(

@@ -82,8 +82,9 @@ def look(
         sensor = _confirm(patches, origin, away)
         if sensor is None and not (unsought and plausible(origin)):
             sensor, unsought = viewpoint.search(patches, middle), 0
-            # The even steps on one near wall fit a sensor far away too.
-            sensor = sensor if sensor is not None and plausible(sensor) else None
+            # The even steps on a wall fit a sensor far away too.
+            if sensor is not None and (not plausible(sensor) or _is_worse(patches, sensor, origin)):
+                sensor = None
     located = sensor is not None
     if sensor is None:
         expected = filter(plausible, (origin,) if away is None else (away, origin))
@@ -163,6 +164,12 @@ def _confirm(patches: Patches, origin: np.ndarray, last: np.ndarray | None) -> n
         if found is not None and _apart(found, origin) > SAME_PLACE_M:
             return last if _apart(found, last) < SAME_PLACE_M / 4 else found
     return viewpoint.confirm(patches, origin)
+
+
+def _is_worse(patches: Patches, found: np.ndarray, origin: np.ndarray) -> bool:
+    """Whether the returns thin out more clearly from the origin than from a place far from it."""
+    far = _apart(found, origin) > 2 * SAME_PLACE_M
+    return far and viewpoint.thinning(patches, origin) > viewpoint.thinning(patches, found)
 
 
 def _may_be_sensor(patches: Patches, middle: np.ndarray, spread: float, place: np.ndarray) -> bool:

@@ -22,7 +22,7 @@ class Footing(NamedTuple):
     guessed: bool = False
     """Whether only the lowest points of things have told its height."""
     recalled: bool = False
-    """Whether earlier clouds showed this ground, so that no filter takes the road away."""
+    """Whether earlier clouds showed this ground, and this one enough of it to fit a road."""
 
 
 class View(NamedTuple):
@@ -33,7 +33,7 @@ class View(NamedTuple):
     points are NaN."""
     mounting: Mounting
     slope: tuple[float, float] | None
-    """The levelled ground's dz/dx and dz/dy under the sensor; None if no cloud has shown it."""
+    """The levelled ground's dz/dx and dz/dy under the sensor; None if too little is seen."""
     sensors: np.ndarray
     """(S, 3) positions of the sensors in the cloud's frame."""
     guessed: bool = False

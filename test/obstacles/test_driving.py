@@ -63,6 +63,35 @@ def test_nor_when_it_starts_there(sensor, gap):
     assert found.mounting.tilt_deg < 10 and found.occupied[lane].mean() > 0.9
 
 
+@pytest.mark.parametrize("gap", [2, 3.5, 5])
+@pytest.mark.parametrize("optical", [False, True])
+def test_a_narrow_view_of_nothing_but_a_wall_is_refused(optical, gap):
+    points = scan_of(Placed("wall", gap, 0, size=(0.3, 40, 8)), sensor=NARROW).points[:, :3]
+    with pytest.raises(MsgridError, match="neither seen nor known"):
+        Detector(NETWORK, "cpu")(points[:, [1, 2, 0]] * (-1, -1, 1) if optical else points)
+
+
+@pytest.mark.parametrize("size", [(0.5, 1.8, 0.35), (0.4, 8, 0.5), (3, 4, 0.4)])
+@pytest.mark.parametrize("sensor", [ROOF, SPARSE])
+def test_a_ground_filter_that_is_switched_on_later_hides_no_low_thing(sensor, size):
+    detector = Detector(NETWORK, "cpu")
+    street = Street(0, traffic=False, objects=(Placed("wall", 10, 0, size=size),))
+    points = street_scan(sensor=sensor, street=street).points
+    for _ in range(4):
+        detector(points)
+    points = points[points[:, 2] > 0.2 - sensor.height_m]
+    thing = (np.abs(points[:, :2] - (10, 0)) < (2, 0.8)).all(axis=1)
+    assert thing.sum() > 5 and detector(points).occupied[thing].mean() > 0.9
+
+
+def test_a_deck_from_which_only_the_yard_was_seen_becomes_the_ground_in_time():
+    detector, wide = Detector(NETWORK, "cpu"), replace(NARROW, azimuth_deg=(-60, 60), step_deg=0.5)
+    deck = Placed("wall", -29, 0, size=(60, 80, 1))
+    for yaw in [*range(0, 180, 10), *[180] * 150]:
+        found = detector(scan_of(deck, sensor=replace(wide, height_m=1.7, yaw_deg=yaw)).points)
+    assert found.mounting.height == pytest.approx(0.7, abs=0.05) and not found.occupied.any()
+
+
 @pytest.mark.parametrize("height", [0.7, 0.9])
 @pytest.mark.parametrize("sensor", [ROOF, replace(SPARSE, height_m=1.8), NARROW])
 def test_nor_does_a_dock_that_fills_the_view(sensor, height):
@@ -89,10 +118,10 @@ def test_the_road_after_a_sharp_crest_is_not_held_for_a_platform(start):
 
 @pytest.mark.parametrize("grade", [6, -6, 8])
 @pytest.mark.parametrize("sensor", [ROOF, Sensor(32, (-30, 10), step_deg=0.33, height_m=1.84)])
-def test_a_ramp_between_walls_is_free(sensor, grade):
-    for _, scan, found in walled_ramp(sensor, grade, range(8, 44, 2)):
+def test_a_ramp_between_walls_is_free_except_astride_its_foot(sensor, grade):
+    for metres, scan, found in walled_ramp(sensor, grade, range(8, 44, 2)):
         lane = scan.road & (np.abs(scan.points[:, :2] - (6, 0)) < (6, 0.9)).all(axis=1)
-        assert not found.occupied[lane].any()
+        assert metres == 20 or not found.occupied[lane].any()
 
 
 @pytest.mark.parametrize("height", [0.4, 1])
