@@ -92,11 +92,8 @@ def _borne_out(sight: Sight, reading: Reading, judge: Judge) -> bool:
     objects, in a room or if z is not up.
     """
     if reading.seen:
-        # A search that has only one bare plane to go by may put the sensor anywhere.
-        lost, z_is_up = not sight.certain and reading.standing < 3, reading.up[2] > ANY_TILT
-        wall = may_be_wall(sight, reading) and (lost or not z_is_up)
-        wall |= lost and abs(reading.up[2]) < ANY_TILT / 2
-        return not (wall or _may_be_ceiling(sight, reading)) or judge(reading.plane) > 0
+        doubtful = _may_be_ceiling(sight, reading) or _may_be_all_wall(sight, reading)
+        return not doubtful or judge(reading.plane) > 0
     outdoors = np.percentile(np.linalg.norm(sight.xyz, axis=0), 90) > ROOM_M
     doubt = 1 if outdoors and reading.up[2] > PARALLEL else 3
     return reading.evidence > doubt * PATCH_M2 or judge(reading.plane) > doubt / 2
@@ -115,7 +112,16 @@ def _may_be_ceiling(sight: Sight, reading: Reading) -> bool:
     return bool(np.count_nonzero(reading.up @ sight.xyz > HALL_FLOOR_M) <= OUTDOOR_SHARE * things)
 
 
-def may_be_wall(sight: Sight, reading: Reading) -> bool:
+def _may_be_all_wall(sight: Sight, reading: Reading) -> bool:
+    """Whether a cloud may show only a wall. A search for the sensor can then end anywhere."""
+    bare = reading.standing < 3
+    if not sight.certain and (bare or sight.located) and abs(reading.up[2]) < ANY_TILT / 2:
+        return True
+    z_speaks_for_it = reading.up[2] > ANY_TILT and (sight.certain or not bare)
+    return not z_speaks_for_it and is_faced(sight, reading)
+
+
+def is_faced(sight: Sight, reading: Reading) -> bool:
     """Whether the sensor faces a plane. A road lies along its view, or all round its axis."""
     rays = sight.xyz / (np.linalg.norm(sight.xyz, axis=0) + 1e-6)
     along = np.linalg.norm(np.cross(rays.mean(axis=1), reading.up))

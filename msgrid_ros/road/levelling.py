@@ -156,7 +156,7 @@ def _is_scrap(own: Reading, agreed: np.ndarray) -> bool:
 def _says_nothing(sight: Sight, own: Reading, agreed: np.ndarray) -> bool:
     """Whether an outvoted reading gets no vote, however long the vehicle waits before it."""
     if own.up @ agreed[:3] < STEEPEST:
-        return choice.may_be_wall(sight, own)
+        return choice.is_faced(sight, own)
     return _is_scrap(own, agreed)
 
 

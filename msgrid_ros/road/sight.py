@@ -83,7 +83,9 @@ def look(
         if sensor is None and not (unsought and plausible(origin)):
             sensor, unsought = viewpoint.search(patches, middle), 0
             # The even steps on a wall fit a sensor far away too.
-            if sensor is not None and (not plausible(sensor) or _is_worse(patches, sensor, origin)):
+            if sensor is not None and (
+                not plausible(sensor) or _is_worse(patches, sensor, origin, 0.04)
+            ):
                 sensor = None
     located = sensor is not None
     if sensor is None:
@@ -166,10 +168,9 @@ def _confirm(patches: Patches, origin: np.ndarray, last: np.ndarray | None) -> n
     return viewpoint.confirm(patches, origin)
 
 
-def _is_worse(patches: Patches, found: np.ndarray, origin: np.ndarray) -> bool:
-    """Whether the returns thin out more clearly from the origin than from a place far from it."""
-    far = _apart(found, origin) > 2 * SAME_PLACE_M
-    return far and viewpoint.thinning(patches, origin) > viewpoint.thinning(patches, found)
+def _is_worse(patches: Patches, place: np.ndarray, other: np.ndarray, by: float) -> bool:
+    """Whether the returns thin out less clearly from a place than from another."""
+    return viewpoint.thinning(patches, place) <= viewpoint.thinning(patches, other) - by
 
 
 def _may_be_sensor(patches: Patches, middle: np.ndarray, spread: float, place: np.ndarray) -> bool:
@@ -180,7 +181,7 @@ def _may_be_sensor(patches: Patches, middle: np.ndarray, spread: float, place: n
     return bool(
         _apart(place, middle) < 3 * spread + HIGHEST_SENSOR_M
         and abs((place - middle) @ viewpoint.view_axes(patches, middle)[0]) < HIGHEST_SENSOR_M
-        and viewpoint.thinning(patches, place) > viewpoint.thinning(patches, middle) - 0.1
+        and not _is_worse(patches, place, middle, 0.1)
     )
 
 

@@ -72,7 +72,7 @@ def test_a_narrow_view_of_nothing_but_a_wall_is_refused(optical, gap):
 
 
 @pytest.mark.parametrize("size", [(0.5, 1.8, 0.35), (0.4, 8, 0.5), (3, 4, 0.4)])
-@pytest.mark.parametrize("sensor", [ROOF, SPARSE])
+@pytest.mark.parametrize("sensor", [ROOF, Sensor(32, (-30, 10), step_deg=0.33)])
 def test_a_ground_filter_that_is_switched_on_later_hides_no_low_thing(sensor, size):
     detector = Detector(NETWORK, "cpu")
     street = Street(0, traffic=False, objects=(Placed("wall", 10, 0, size=size),))
