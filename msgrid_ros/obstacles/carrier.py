@@ -15,7 +15,7 @@ from msgrid_ros.obstacles.cells import Cells, X, Y, Z, cells_around, inside
 from msgrid_ros.obstacles.memory import BEARINGS, Around, Memories, Memory, Recognised
 from msgrid_ros.obstacles.outline import SKIN_M, outline, reaches
 from msgrid_ros.road import Ground
-from msgrid_ros.road.cells import CELL_M, SIZE, flood
+from msgrid_ros.road.cells import CELL_M, SIZE, number_things
 from msgrid_ros.runtime import jit
 
 LOWEST_ROOF_M = 1.4
@@ -119,12 +119,12 @@ def _below(cells: Cells, haze: np.ndarray, sensor: np.ndarray, memory: Memory) -
 
     body = np.zeros(len(rows), bool)
     if beside.any():
-        surface = _groups(near, flat)[cell]
+        surface = number_things(near, flat)[cell]
         body = past.known & flat[cell] & (np.bincount(surface, beside) > 0)[surface]
     roof = _roof(tops.only(body)) if body.any() else None
     # With its roof in view this is no gantry, so its bonnet may lie lower.
     body, doubtful = (np.zeros_like(body), ~(flat & high)) if roof is None else (body, ~flat)
-    groups = _groups(near, np.ones_like(flat))
+    groups = number_things(near, np.ones_like(flat)) - 1
     wholly_flat = np.flatnonzero(np.bincount(groups, doubtful) == 0)
     pieces = [(groups[cell] == group) & ~body for group in wholly_flat]
     proven, passing = _trim(offsets, pieces, past)
@@ -182,14 +182,6 @@ def _across(piece: np.ndarray, roof: np.ndarray) -> np.ndarray:
 
 def _widths(sides: np.ndarray) -> np.ndarray:
     return sides.reshape(2, BEARINGS // 2).sum(axis=0)
-
-
-def _groups(cells: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """For each of the chosen cells, the number of its touching group."""
-    order, starts = flood(cells, chosen.astype(np.int32), 1)
-    groups = np.zeros(len(cells), np.intp)
-    groups[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    return groups
 
 
 def _lower_points(cells: Cells, chosen: np.ndarray, sensor: np.ndarray) -> tuple:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from msgrid_ros.obstacles.cells import Cells
-from msgrid_ros.road.cells import flood
+from msgrid_ros.road.cells import number_things
 
 LEAST_POINTS = 6
 THIN_M, LONG_M = 0.03, 0.15
@@ -15,13 +15,11 @@ def thin_things(cells: Cells, rows: np.ndarray) -> np.ndarray:
     if len(rows) < LEAST_POINTS:
         return rows[:0]
     homes = np.searchsorted(cells.starts[cells.filled], rows, side="right") - 1
-    counts = np.bincount(homes, minlength=len(cells.filled)).astype(np.int32)
-    order, starts = flood(cells.filled, counts, LEAST_POINTS)
-    groups = np.full(len(counts), -1)
-    groups[order] = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    rows, groups = rows[groups[homes] >= 0], groups[homes][groups[homes] >= 0]
+    counts = np.bincount(homes, minlength=len(cells.filled))
+    groups = number_things(cells.filled, counts, LEAST_POINTS)[homes]
+    rows, groups = rows[groups > 0], groups[groups > 0] - 1
     points = np.column_stack((cells.points[rows, :3], np.ones(len(rows))))
-    sums = np.zeros((len(starts) - 1, 4, 4))
+    sums = np.zeros((groups.max(initial=-1) + 1, 4, 4))
     np.add.at(sums, groups, points[:, :, None] * points[:, None])
     means = sums[:, :3] / sums[:, 3:, 3:]
     variances = np.linalg.eigvalsh(means[..., :3] - means[..., 3:] * means[:, None, :, 3])

@@ -58,3 +58,11 @@ def flood(filled: np.ndarray, counts: np.ndarray, least: int) -> tuple[np.ndarra
             things += 1
             starts[things] = end
     return order[: starts[things]], starts[: things + 1]
+
+
+def number_things(filled: np.ndarray, counts: np.ndarray, least: int = 1) -> np.ndarray:
+    """For each of the `filled` cells, its thing in `flood`, counted from 1; or 0 if it has none."""
+    order, starts = flood(filled, counts.astype(np.int32), least)
+    numbers = np.zeros(len(filled), np.intp)
+    numbers[order] = np.repeat(np.arange(1, len(starts)), np.diff(starts))
+    return numbers
